@@ -1,0 +1,24 @@
+"""Learned structured communication (LSC) for RLlib. Importing this registers "LSC" with Tune."""
+
+from lsc_rllib.catalog.environments import make_env
+from lsc_rllib.catalog.teams import load_team
+from lsc_rllib.plugin.algorithm import LSC
+from lsc_rllib.plugin.config import LSCConfig
+from lsc_rllib.plugin.local_ray import start_local_ray
+from lsc_rllib.plugin.registration import register as _register
+from lsc_rllib.structure.cbrp import elect_heads
+from lsc_rllib.study.evaluation import evaluate
+from lsc_rllib.team import Team
+
+__all__ = [
+    "LSC",
+    "LSCConfig",
+    "Team",
+    "elect_heads",
+    "evaluate",
+    "load_team",
+    "make_env",
+    "start_local_ray",
+]
+
+_register()

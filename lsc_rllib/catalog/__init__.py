@@ -1,0 +1,1 @@
+"""Names to things: environments, teams, methods and presets."""

@@ -1,0 +1,91 @@
+"""Environments and opponents by name."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lsc_rllib.catalog.teams import SHIPPED, load_team
+from lsc_rllib.envs import battle
+from lsc_rllib.envs.beacon import Beacon, BeaconOptions
+from lsc_rllib.envs.parallel import ScenarioEnv
+from lsc_rllib.envs.scripted import Chaser, Random
+from lsc_rllib.envs.world import Opponent, Scenario
+from lsc_rllib.options import look_up, unknown
+
+OPPONENTS = {
+    "random": "picks any action",
+    "chaser": "scripted: runs at the nearest enemy and hits the weakest",
+    **SHIPPED,
+}
+_KEY = "env_config key"
+
+
+def _opponent(name: str | Path, map_size: int) -> Callable[[], Opponent]:
+    if name == "random":
+        return Random
+    if name == "chaser":
+        return partial(Chaser, map_size)
+    if name not in OPPONENTS and not Path(name).expanduser().exists():
+        raise unknown("opponent or team path", str(name), OPPONENTS)
+    team = load_team(name)
+    team.check_fits(battle.STOCK.spaces, "an opponent, which is trained on battle_stock,")
+    return team.player
+
+
+def _battle(red: battle.Fighter, opponent: str, name: str, config: Mapping[str, Any]) -> Scenario:
+    options = battle.BattleOptions.parse({"opponent": opponent, **config}, _KEY)
+    map_size, starts = options.layout()
+    return Scenario(
+        name,
+        partial(battle.Battle, red, map_size, starts),
+        options.max_steps,
+        None if options.opponent is None else _opponent(options.opponent, map_size),
+        None if options.opponent is None else str(options.opponent),
+    )
+
+
+def _beacon(name: str, config: Mapping[str, Any]) -> Scenario:
+    options = BeaconOptions.parse(config, _KEY)
+    return Scenario(name, partial(Beacon, options), options.max_steps)
+
+
+class Environment(NamedTuple):
+    summary: str
+    build: Callable[[str, Mapping[str, Any]], Scenario]
+
+
+ENVIRONMENTS = {
+    "battle_large_perception": Environment(
+        "64 frail, slow agents that see 6 cells far, against `standard`",
+        partial(_battle, battle.LARGE_PERCEPTION, "standard"),
+    ),
+    "battle_small_perception": Environment(
+        "64 agents that see 3 cells far and hit softly, against `strong`",
+        partial(_battle, battle.SMALL_PERCEPTION, "strong"),
+    ),
+    "battle_stock": Environment(
+        "64 stock fighters against `strong`; opponents are trained here",
+        partial(_battle, battle.STOCK, "strong"),
+    ),
+    "beacon": Environment("64 agents walk to a target that few of them see", _beacon),
+}
+
+
+def make_scenario(name: str, config: Mapping[str, Any]) -> Scenario:
+    return look_up("environment", name, ENVIRONMENTS).build(name, config)
+
+
+def make_env(name: str, /, **env_config: Any) -> ScenarioEnv:
+    """A PettingZoo parallel environment; docs/environments.md lists the names and options."""
+    return ScenarioEnv(make_scenario(name, env_config))
+
+
+def anchor_paths(env_config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """`env_config` with an opponent's path made absolute, so that it holds in any process."""
+    opponent = env_config.get("opponent")
+    if isinstance(opponent, str | Path) and opponent not in OPPONENTS:
+        path = folder / Path(opponent).expanduser()
+        if path.exists():
+            return {**env_config, "opponent": str(path)}
+    return dict(env_config)

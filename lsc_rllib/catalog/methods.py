@@ -1,0 +1,91 @@
+"""Methods and presets by name."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.networks.team_network import Topology
+from lsc_rllib.options import look_up
+
+
+class Method(NamedTuple):
+    summary: str
+    topology: Topology
+
+
+METHODS = {
+    "lsc": Method("messages pass through cluster heads, elected by learned weights", "hierarchy"),
+    "idqn": Method("independent DQN: no messages", "none"),
+}
+
+
+class Preset(NamedTuple):
+    summary: str
+    recipe: Recipe
+    by_env: Mapping[str, Mapping[str, Any]]  # An environment's own defaults beat the recipe.
+
+
+_BEACON = {"gamma": 0.5, "lr": 1e-3, "schedule_steps": 30_000, "encoder": "mlp"}
+
+PRESETS = {
+    "fast": Preset(
+        "learns best per second",
+        Recipe(
+            cluster_radius=6,
+            encoder="mlp",
+            layer_norm=True,
+            embedding_size=128,
+            message_size=64,
+            hiddens=(128, 64),
+            weight_embedding_size=64,
+            weight_hiddens=(),
+            lr=5e-4,
+            gamma=0.95,
+            tau=0.01,
+            n_step=3,
+            double_q=True,
+            grad_clip=10,
+            train_batch_size=8,
+            replay_ratio=1,
+            replay_bytes=800_000_000,
+            num_steps_sampled_before_learning_starts=1000,
+            schedule_steps=160_000,
+            epsilon_curve=((0, 1), (0.3, 0.02)),
+            lr_curve=((0.5, 1), (1, 0.05)),
+        ),
+        {"beacon": _BEACON},
+    ),
+    "paper": Preset(
+        "the paper's Table 4 and Algorithm 1",
+        Recipe(
+            cluster_radius=6,
+            encoder="conv",
+            layer_norm=False,
+            embedding_size=256,
+            message_size=64,
+            hiddens=(128, 64),
+            weight_embedding_size=256,
+            weight_hiddens=(128, 64),
+            lr=1e-4,
+            gamma=0.98,
+            tau=0.01,
+            n_step=1,
+            double_q=True,
+            grad_clip=None,
+            train_batch_size=1,
+            replay_ratio=2,
+            replay_bytes=800_000_000,
+            num_steps_sampled_before_learning_starts=1000,
+            schedule_steps=160_000,
+            epsilon_curve=((0, 1), (0.35, 0.3), (0.7, 0.01)),
+            lr_curve=((0, 1),),
+        ),
+        {"beacon": _BEACON, "battle_small_perception": {"gamma": 0.95}},
+    ),
+}
+
+
+def make_recipe(preset: str, env: object, explicit: Mapping[str, Any]) -> Recipe:
+    """An explicit setting beats the environment's default, which beats the preset."""
+    _, recipe, by_env = look_up("preset", preset, PRESETS)
+    return Recipe.parse({**dict(recipe), **by_env.get(str(env), {}), **explicit}, "config key")

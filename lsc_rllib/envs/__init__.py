@@ -1,0 +1,1 @@
+"""Worlds of one or more teams, as arrays, and their PettingZoo face."""

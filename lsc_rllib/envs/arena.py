@@ -1,0 +1,78 @@
+"""Several worlds stepped in lock-step, with the time limit and the opponent."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lsc_rllib.envs.world import Agents, Scenario
+
+
+class Outcome(NamedTuple):
+    rewards: list[np.ndarray]  # For each open team, [N] in the order of its actions.
+    terminated: np.ndarray  # [W] the game is over.
+    truncated: np.ndarray  # [W] the game is not over, but time is.
+
+
+class Arena:
+    """W worlds of a scenario. `teams` are the open ones: those that the opponent does not play.
+
+    A world's row is empty from the end of its episode until it is reset.
+    """
+
+    def __init__(self, scenario: Scenario, count: int, rng: np.random.Generator) -> None:
+        self.scenario = scenario
+        self.rng = rng
+        self.worlds = [scenario.make_world() for _ in range(count)]
+        self.times = np.zeros(count, np.int64)
+        self.running = np.zeros(count, bool)
+        self._opponent = scenario.make_opponent() if scenario.make_opponent else None
+        self._spaces = list(self.worlds[0].teams.values())
+        self.teams = scenario.open_teams(self.worlds[0])
+        self.team_size = self.worlds[0].team_size
+
+    def reset(self, world: int) -> None:
+        self.worlds[world].reset(self.rng.spawn(1)[0])
+        self.times[world] = 0
+        self.running[world] = True
+
+    def observe(self, team: int, wanted: np.ndarray) -> Agents:
+        """A team's agents, one row per world; rows that are not `wanted` are empty."""
+        return Agents.join(
+            [
+                world.observe(team) if want else Agents.nobody(self._spaces[team])
+                for world, want in zip(self.worlds, wanted, strict=True)
+            ]
+        )
+
+    def step(self, actions: Sequence[np.ndarray]) -> Outcome:
+        """Step the running worlds with each open team's packed actions."""
+        running = np.flatnonzero(self.running)
+        moves = [self._split(team, packed, running) for team, packed in enumerate(actions)]
+        if self._opponent:
+            last = len(self.teams)
+            packed = self._opponent(self.observe(last, self.running), self.times == 0, self.rng)
+            moves.append(self._split(last, packed, running))
+
+        rewards = []
+        terminated = np.zeros_like(self.running)
+        for world, *move in zip(running, *moves, strict=True):
+            reward, terminated[world] = self.worlds[world].step(move)
+            rewards.append(reward[: len(self.teams)])
+        self.times += self.running
+        truncated = self.running & ~terminated & (self.times >= self.scenario.max_steps)
+        self.running = self.running & ~terminated & ~truncated
+        return Outcome([*map(np.concatenate, zip(*rewards, strict=True))], terminated, truncated)
+
+    def _split(self, team: int, actions: np.ndarray, worlds: np.ndarray) -> list[np.ndarray]:
+        """Each world's share. Engines check nothing, so nothing invalid may get past here."""
+        ends = np.cumsum([self.worlds[world].living(team) for world in worlds]).tolist()
+        if actions.shape != (ends[-1],) or actions.dtype.kind not in "iu":
+            raise ValueError(
+                f"Expected one integer action for each of {ends[-1]} living agents, "
+                f"not {actions.dtype} values of shape {actions.shape}."
+            )
+        limit = self._spaces[team].actions
+        if (bad := actions[(actions < 0) | (actions >= limit)]).size:
+            raise ValueError(f"Action {bad[0]} is not in 0 to {limit - 1}.")
+        return [actions[start:end] for start, end in zip([0, *ends], ends, strict=False)]

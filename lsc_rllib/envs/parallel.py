@@ -1,0 +1,95 @@
+"""The PettingZoo face of a scenario: the same arrays, one agent at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from gymnasium.utils import EzPickle
+from pettingzoo import ParallelEnv
+
+from lsc_rllib.envs.arena import Arena
+from lsc_rllib.envs.world import Scenario
+
+Observations = dict[str, np.ndarray]
+Infos = dict[str, dict[str, Any]]
+
+
+class ScenarioEnv(ParallelEnv, EzPickle):
+    """Agents are named `<team>_<index>`, and `infos[agent]["position"]` is (x, y)."""
+
+    render_mode = None
+
+    def __init__(self, scenario: Scenario) -> None:
+        EzPickle.__init__(self, scenario)  # The engine cannot be pickled; a copy starts afresh.
+        self.scenario = scenario
+        self.metadata = {"name": scenario.name, "render_modes": []}
+        self._arena = arena = Arena(scenario, 1, np.random.default_rng())
+        self._names = [[f"{team}_{i}" for i in range(arena.team_size)] for team in arena.teams]
+        self.possible_agents = [name for names in self._names for name in names]
+        self.agents: list[str] = []
+        self.observation_spaces: dict[str, Box] = {}
+        self.action_spaces: dict[str, Discrete] = {}
+        for names, spaces in zip(self._names, arena.teams.values(), strict=True):
+            self.observation_spaces |= dict.fromkeys(names, spaces.box())
+            self.action_spaces |= {name: Discrete(spaces.actions) for name in names}
+
+    def observation_space(self, agent: str) -> Box:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Discrete:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, Infos]:
+        if seed is not None:
+            self._arena.rng = np.random.default_rng(seed)
+        self._arena.reset(0)
+        return self._observe()
+
+    def step(
+        self, actions: Mapping[str, int]
+    ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        """Every living agent needs an action; those of the dead are ignored."""
+        if not self.agents:
+            raise RuntimeError("No episode is running: call reset() first.")
+        actors, places = self.agents, self._places
+        outcome = self._arena.step(self._pack(actions))
+        rewards = dict(zip(actors, np.concatenate(outcome.rewards).tolist(), strict=True))
+        observations, infos = self._observe()
+        terminations = dict.fromkeys(actors, bool(outcome.terminated[0]))
+        truncations = dict.fromkeys(actors, bool(outcome.truncated[0]))
+        if len(self.agents) < len(actors):
+            for agent, place in zip(actors, places, strict=True):
+                if agent not in observations:
+                    observations[agent] = np.zeros(self.observation_space(agent).shape, np.float32)
+                    infos[agent] = {"position": place}
+                    terminations[agent], truncations[agent] = True, False
+        if not self._arena.running[0]:
+            self.agents = []
+        return observations, rewards, terminations, truncations, infos
+
+    def _pack(self, actions: Mapping[str, int]) -> list[np.ndarray]:
+        if strangers := actions.keys() - self.action_spaces.keys():
+            raise ValueError(f"There is no agent {strangers.pop()!r}.")
+        try:
+            return [np.array([actions[agent] for agent in team]) for team in self._living]
+        except KeyError as missing:
+            raise ValueError(f"Living agent {missing} has no action.") from None
+
+    def _observe(self) -> tuple[Observations, Infos]:
+        observations: Observations = {}
+        self._living: list[list[str]] = []
+        self._places: list[tuple[int, ...]] = []
+        for team, spaces in enumerate(self._arena.teams.values()):
+            agents = self._arena.worlds[0].observe(team)
+            names = [self._names[team][i] for i in agents.ids.tolist()]
+            observations.update(zip(names, spaces.decode(agents.views), strict=True))
+            self._living.append(names)
+            self._places += map(tuple, agents.positions.tolist())
+        self.agents = list(observations)
+        return observations, {
+            agent: {"position": place}
+            for agent, place in zip(self.agents, self._places, strict=True)
+        }

@@ -1,0 +1,75 @@
+"""The array interface between environments and everything above them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from lsc_rllib.envs.spaces import Spaces
+
+
+class Agents(NamedTuple):
+    """The N living agents of a batch of B teams, packed row after row, by rising id."""
+
+    views: np.ndarray  # [N, width]; see Spaces.
+    positions: np.ndarray  # [N, 2] as (x, y).
+    ids: np.ndarray  # [N] index in the team, kept for life.
+    sizes: np.ndarray  # [B] living agents in each row.
+
+    @property
+    def rows(self) -> np.ndarray:
+        """[N] the batch row of each agent."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    @classmethod
+    def one_row(cls, views: np.ndarray, positions: np.ndarray, ids: np.ndarray) -> Self:
+        return cls(views, positions, ids, np.array([len(ids)]))
+
+    @classmethod
+    def nobody(cls, spaces: Spaces) -> Self:
+        views = np.zeros((0, spaces.width), spaces.dtype)
+        return cls.one_row(views, np.zeros((0, 2), np.int32), np.zeros(0, np.int32))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class World(Protocol):
+    """One game's rules. Teams are numbered in the order of `teams`."""
+
+    teams: dict[str, Spaces]
+    team_size: int
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Start an episode that draws all its randomness from `rng`."""
+
+    def living(self, team: int) -> int: ...
+
+    def observe(self, team: int) -> Agents: ...
+
+    def step(self, actions: Sequence[np.ndarray]) -> tuple[list[np.ndarray], bool]:
+        """Take each team's valid actions; give each actor's reward, and whether the game is over."""
+
+    def score(self, team: int) -> dict[str, float]:
+        """The game's own measures of the episode so far."""
+
+
+# Acts for a team in several worlds: (agents, [B] "this episode is new", rng) -> [N] actions.
+Opponent = Callable[[Agents, np.ndarray, np.random.Generator], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """All that is needed to set up any number of like worlds."""
+
+    name: str
+    make_world: Callable[[], World]
+    max_steps: int
+    make_opponent: Callable[[], Opponent] | None = None  # Plays the last team.
+    opponent_name: str | None = None
+
+    def open_teams(self, world: World) -> dict[str, Spaces]:
+        """Those that the opponent does not play."""
+        return dict(list(world.teams.items())[: -1 if self.make_opponent else None])

@@ -1,0 +1,1 @@
+"""Playing episodes, replaying them, and the two TD losses."""

@@ -1,0 +1,35 @@
+"""Experience as it travels from rollouts to replay."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+
+class Frames(NamedTuple):
+    """B team steps of N living agents in all, packed as in `Agents`.
+
+    A step's next observation is the frame of the same episode at the next time, which may
+    come in a later batch. An episode cut by the time limit ends with a frame in which nobody acts.
+    """
+
+    views: np.ndarray  # [N, width]
+    positions: np.ndarray  # [N, 2]
+    ids: np.ndarray  # [N]
+    weights: np.ndarray  # [N]
+    heads: np.ndarray  # [N] bool
+    actions: np.ndarray  # [N]
+    rewards: np.ndarray  # [N]
+    sizes: np.ndarray  # [B]
+    episodes: np.ndarray  # [B] unique to one team's episode.
+    times: np.ndarray  # [B]
+    acted: np.ndarray  # [B] bool
+    terminated: np.ndarray  # [B] bool: this step ended the game.
+
+    @property
+    def agent_steps(self) -> int:
+        return int(self.sizes[self.acted].sum())
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,1 @@
+"""The team network and its parts."""

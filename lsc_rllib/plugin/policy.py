@@ -1,0 +1,131 @@
+"""The policy of a whole team: it acts, and learns from both losses."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
+from torch import Tensor
+
+from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.exploration import epsilon_greedy, greedy
+from lsc_rllib.learning.losses import td_losses
+from lsc_rllib.learning.player import Decision, decide
+from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.learning.replay import Transitions
+from lsc_rllib.plugin.model import LSCModel
+from lsc_rllib.plugin.seeds import random_stream
+from lsc_rllib.structure.cbrp import check_positions
+
+Weights = dict[str, np.ndarray]
+
+
+class LSCPolicy(TorchPolicyV2):
+    """One observation is a team's: `observations`, `positions` and `alive`, one row per agent."""
+
+    model: LSCModel
+
+    def __init__(self, observation_space: Space, action_space: Space, config: dict) -> None:
+        self.recipe = Recipe.parse({key: config[key] for key in Recipe.model_fields})
+        super().__init__(observation_space, action_space, config)
+        self.target_model = deepcopy(self.model).requires_grad_(False)
+        self._rng = random_stream(config, "exploration", config.get("worker_index", 0))
+        # Listed once: walking the modules costs more than a small update's arithmetic.
+        self._online = list(self.model.parameters())
+        self._target = list(self.target_model.parameters())
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        """One parameter group for each network."""
+        groups = [{"params": part.parameters()} for part in self.model.network.children()]
+        return torch.optim.Adam(groups, lr=self.recipe.lr, fused=True)
+
+    @property
+    def epsilon(self) -> float:
+        return self.recipe.epsilon_at(self.global_timestep)
+
+    def decide(self, agents: Agents, previous_heads: np.ndarray, explore: bool) -> Decision:
+        choose = partial(epsilon_greedy, epsilon=self.epsilon, rng=self._rng) if explore else greedy
+        return decide(self.model.run, agents, previous_heads, choose)
+
+    def compute_actions(
+        self,
+        obs_batch: Mapping[str, np.ndarray],
+        state_batches: Sequence[np.ndarray] | None = None,
+        *args: Any,
+        explore: bool | None = None,
+        **kwargs: Any,
+    ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
+        """Actions, [heads] and weights for B teams of n, each [B, n] and 0 for the dead."""
+        spaces = self.model.network.architecture.spaces
+        alive = np.asarray(obs_batch["alive"], bool)
+        agents = Agents(
+            spaces.encode(spaces.check(np.asarray(obs_batch["observations"], np.float32)[alive])),
+            check_positions(np.asarray(obs_batch["positions"])[alive]),
+            alive.nonzero()[1],
+            alive.sum(axis=1),
+        )
+        heads = np.asarray(state_batches[0], bool) if state_batches else np.zeros_like(alive)
+        explore = self.config["explore"] if explore is None else explore
+        decision = self.decide(agents, heads[alive], explore)
+
+        def unpack(packed: np.ndarray) -> np.ndarray:
+            padded = np.zeros_like(alive, packed.dtype)
+            padded[alive] = packed
+            return padded
+
+        extra = {"weights": unpack(decision.weights)}
+        return unpack(decision.actions), [unpack(decision.heads)], extra
+
+    def compute_actions_from_input_dict(
+        self, input_dict: Mapping[str, Any], explore: bool | None = None, **kwargs: Any
+    ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
+        state = [input_dict["state_in_0"]] if "state_in_0" in input_dict else None
+        return self.compute_actions(input_dict["obs"], state, explore=explore)
+
+    def loss(self, model: LSCModel, dist_class: None, train_batch: Transitions) -> dict[str, Tensor]:
+        return td_losses(model.run, self.target_model.run, train_batch, self.recipe.double_q)
+
+    def learn_on_batch(self, batch: Transitions) -> dict[str, float]:
+        """One update of both networks and their targets."""
+        stats: dict[str, float] = {}
+        self.callbacks.on_learn_on_batch(policy=self, train_batch=batch, result=stats)
+        losses = self.loss(self.model, None, batch)
+        stats |= {name: loss.item() for name, loss in losses.items()}
+        if not all(np.isfinite(stats[name]) for name in losses):
+            raise FloatingPointError(f"Training has diverged ({stats}). Try a lower lr.")
+
+        (optimizer,) = self._optimizers
+        torch.autograd.backward(list(losses.values()))
+        for group in optimizer.param_groups:
+            group["lr"] = self.recipe.lr_at(self.global_timestep)
+            if self.recipe.grad_clip:  # Apart, or one loss would scale the other's gradient.
+                torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.grad_clip, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+        with torch.no_grad():
+            torch._foreach_lerp_(self._target, self._online, self.recipe.tau)  # Eq. 4
+        self.num_grad_updates += 1
+        return stats
+
+    def get_weights(self) -> Weights:
+        return _copy_weights(self.model)
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"target_weights": _copy_weights(self.target_model)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        config = self.config
+        super().set_state(state)
+        self.config: dict[str, Any] = config  # RLlib swaps in the saved one, `explore` and all.
+        self.num_grad_updates: int = state["num_grad_updates"]
+        weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
+        self.target_model.load_state_dict(weights)
+
+
+def _copy_weights(model: LSCModel) -> Weights:
+    """RLlib's own `get_weights` aliases the live parameters."""
+    return {name: tensor.numpy(force=True).copy() for name, tensor in model.state_dict().items()}

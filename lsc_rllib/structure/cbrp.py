@@ -1,0 +1,75 @@
+"""The election of cluster heads: CBRP, the paper's Algorithm 2."""
+
+from math import inf
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lsc_rllib.structure.neighbours import Neighbourhood
+
+
+def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) -> np.ndarray:
+    """[N] bool: who is a head now. Priority is higher weight, then lower index."""
+    ranking = len(weights) - 1 - np.argsort(weights[::-1], kind="stable")[::-1]
+
+    # 1. A head that has a better head as a neighbour steps down.
+    heads = previous_heads.copy()
+    sitting = ranking[heads[ranking]]
+    i, j = near.pairs(sitting, sitting)
+    heads[sitting[i[j < i]]] = False
+
+    # 2. Whoever has no head in range is undecided.
+    covered, _ = near.pairs(ranking, np.flatnonzero(heads))
+    undecided = np.delete(ranking, covered)
+
+    # 3. By priority, each one that is still undecided becomes a head, and its neighbours members.
+    i, j = near.pairs(undecided, undecided)
+    neighbours = j[np.argsort(i)]
+    ends = np.bincount(i).cumsum().tolist()
+    decided = np.zeros(len(undecided), bool)
+    for rank, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        if not decided[rank]:
+            heads[undecided[rank]] = True
+            decided[neighbours[start:end]] = True
+    return heads
+
+
+def check_positions(positions: ArrayLike) -> np.ndarray:
+    positions = np.asarray(positions, np.float64)
+    if positions.shape == (0,):
+        return positions.reshape(0, 2)
+    if positions.ndim != 2:
+        raise ValueError(f"positions must have shape [n, dimensions], not {positions.shape}.")
+    if not np.isfinite(positions).all():
+        raise ValueError("positions must be finite.")
+    return positions
+
+
+def elect_heads(
+    positions: ArrayLike,
+    weights: ArrayLike,
+    radius: float,
+    previous_heads: ArrayLike | None = None,
+) -> np.ndarray:
+    """Elect the cluster heads of one team's living agents.
+
+    Args:
+        positions: [n, dimensions].
+        weights: [n]. The higher weight wins, then the lower index.
+        radius: Agents closer than this are neighbours.
+        previous_heads: [n] bool, the last step's result. Heads stay until they meet a better one.
+
+    Returns:
+        [n] bool. No two heads are neighbours, and every agent is a head or next to one.
+    """
+    positions = check_positions(positions)
+    n = len(positions)
+    weights = np.asarray(weights, np.float64)
+    previous = np.zeros(n, bool) if previous_heads is None else np.asarray(previous_heads)
+    if weights.shape != (n,) or np.isnan(weights).any():
+        raise ValueError(f"weights must be {n} numbers, one for each position.")
+    if previous.shape != (n,) or not np.isin(previous, (0, 1)).all():
+        raise ValueError(f"previous_heads must be {n} booleans, one for each position.")
+    if not 0 < radius < inf:
+        raise ValueError(f"radius must be positive and finite, not {radius}.")
+    return elect(Neighbourhood(positions, np.zeros(n), radius), weights, previous.astype(bool))
