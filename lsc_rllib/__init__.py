@@ -8,6 +8,7 @@ from lsc_rllib.plugin.local_ray import start_local_ray
 from lsc_rllib.plugin.registration import register as _register
 from lsc_rllib.structure.cbrp import elect_heads
 from lsc_rllib.study.evaluation import evaluate
+from lsc_rllib.study.training import train
 from lsc_rllib.team import Team
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "load_team",
     "make_env",
     "start_local_ray",
+    "train",
 ]
 
 _register()

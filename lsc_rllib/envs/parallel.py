@@ -59,13 +59,14 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         rewards = dict(zip(actors, np.concatenate(outcome.rewards).tolist(), strict=True))
         observations, infos = self._observe()
         terminations = dict.fromkeys(actors, bool(outcome.terminated[0]))
+        # For those who just died too: RLlib's wrapper ends an episode only if all flags agree.
         truncations = dict.fromkeys(actors, bool(outcome.truncated[0]))
         if len(self.agents) < len(actors):
             for agent, place in zip(actors, places, strict=True):
                 if agent not in observations:
                     observations[agent] = np.zeros(self.observation_space(agent).shape, np.float32)
                     infos[agent] = {"position": place}
-                    terminations[agent], truncations[agent] = True, False
+                    terminations[agent] = True
         if not self._arena.running[0]:
             self.agents = []
         return observations, rewards, terminations, truncations, infos
@@ -77,6 +78,8 @@ class ScenarioEnv(ParallelEnv, EzPickle):
             return [np.array([actions[agent] for agent in team]) for team in self._living]
         except KeyError as missing:
             raise ValueError(f"Living agent {missing} has no action.") from None
+        except ValueError:
+            raise ValueError("Each action must be one integer.") from None
 
     def _observe(self) -> tuple[Observations, Infos]:
         observations: Observations = {}

@@ -50,7 +50,7 @@ class World(Protocol):
     def observe(self, team: int) -> Agents: ...
 
     def step(self, actions: Sequence[np.ndarray]) -> tuple[list[np.ndarray], bool]:
-        """Take each team's valid actions; give each actor's reward, and whether the game is over."""
+        """Take each team's valid actions; give each actor's reward, and whether it is over."""
 
     def score(self, team: int) -> dict[str, float]:
         """The game's own measures of the episode so far."""

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from sys import getsizeof
 from typing import NamedTuple
 
 import numpy as np
@@ -53,8 +54,8 @@ class Replay:
 
     def add(self, frames: Frames) -> None:
         # Batches from remote workers would otherwise pin Ray's object store.
-        frames = Frames(*(np.require(column, requirements="OW") for column in frames))
-        agent_bytes = sum(column.nbytes for column in frames) / max(len(frames.ids), 1)
+        frames = Frames(*(np.require(column, requirements=["O", "W"]) for column in frames))
+        agent_bytes = sum(map(getsizeof, frames)) / max(len(frames.ids), 1)
         start = 0
         for size, episode, time, acted, terminated in zip(
             frames.sizes.tolist(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,21 @@ from ray.rllib.evaluation.metrics import RolloutMetrics, summarize_episodes
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
 from ray.rllib.utils import metrics
-from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from lsc_rllib.catalog.environments import ENVIRONMENTS
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.learning import measures
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.replay import Replay
-from lsc_rllib.options import unknown
 from lsc_rllib.plugin.config import LSCConfig
+from lsc_rllib.plugin.envs import TeamEnv, create_env, is_registered
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.seeds import random_stream
-from lsc_rllib.plugin.team_env import TeamEnv
 from lsc_rllib.plugin.worker import LockstepWorker
 from lsc_rllib.team import FILE_NAME, Origin, Team
 
-_Evaluation = tuple[dict[str, Any], int, int, list[Any]]  # Results, env steps, agent steps, batches.
+_Evaluation = tuple[
+    dict[str, Any], int, int, list[Any]
+]  # Results, env steps, agent steps, batches.
 
 
 class LSC(Algorithm):
@@ -59,7 +59,7 @@ class LSC(Algorithm):
 
         self.replay = Replay(recipe.replay_bytes, recipe.n_step, recipe.gamma)
         self._rng = random_stream(self.config, "replay", 0)
-        self._measure_names = [*measures.NAMES, *env.score_names]
+        self.measure_names = [*measures.NAMES, *env.score_names]
         self._collected = 0  # Since this process began, so a restored run refills replay first.
         self._owed = 0.0  # Team steps still to train on.
         self._losses = {"action_loss": nan, "weight_loss": nan}
@@ -92,11 +92,12 @@ class LSC(Algorithm):
                 counters[metrics.NUM_ENV_STEPS_TRAINED] += recipe.train_batch_size
                 counters[metrics.NUM_AGENT_STEPS_TRAINED] += len(transitions.actions)
         if updates:
-            self._losses |= measures.summarise(updates, [k for k in self._losses if k in updates[0]])
+            self._losses |= measures.summarise(
+                updates, [k for k in self._losses if k in updates[0]]
+            )
 
-        steps = counters[metrics.NUM_ENV_STEPS_SAMPLED]
-        self.env_runner_group.sync_weights(global_vars={"timestep": steps})
-        stats = self._losses | {"epsilon": policy.epsilon, "cur_lr": recipe.lr_at(steps)}
+        self.env_runner_group.sync_weights(global_vars={"timestep": self.steps})
+        stats = self._losses | {"epsilon": policy.epsilon, "cur_lr": recipe.lr_at(self.steps)}
         return {DEFAULT_POLICY_ID: {"learner_stats": stats}}
 
     def step(self) -> dict[str, Any]:
@@ -104,13 +105,18 @@ class LSC(Algorithm):
         summary = self._summarise(self._episode_history)
         return result | summary | {"episode_reward_mean": summary["return"]}  # For Tune's table.
 
+    @property
+    def steps(self) -> int:
+        """Environment steps sampled in the run's lifetime."""
+        return self._counters[metrics.NUM_ENV_STEPS_SAMPLED]
+
     def get_team(self) -> Team:
         """A copy of the team as it is now, which needs no Ray."""
         origin = Origin(
             env=str(self.config.env),
             env_config=self.config.env_config,
             method=self.config.method,
-            steps=self._counters[metrics.NUM_ENV_STEPS_SAMPLED],
+            steps=self.steps,
             seed=self.config.seed,
         )
         return Team(deepcopy(self.get_policy().model.network).cpu(), origin)
@@ -130,9 +136,9 @@ class LSC(Algorithm):
 
     @staticmethod
     def _get_env_id_and_creator(env: Any, config: LSCConfig) -> tuple[str, Callable[[Any], Any]]:
-        """RLlib would go on to look for a misspelt name among Gymnasium's environments."""
-        if env is None or (isinstance(env, str) and not _global_registry.contains(ENV_CREATOR, env)):
-            raise unknown("environment", env, ENVIRONMENTS)
+        # After ray.shutdown() the registry is empty until Ray starts again, which comes later.
+        if isinstance(env, str) and not is_registered(env):
+            return env, partial(create_env, env)
         return Algorithm._get_env_id_and_creator(env, config)
 
     # RLlib's own evaluation favours short episodes and miscounts remote ones.
@@ -145,7 +151,9 @@ class LSC(Algorithm):
     def _evaluate_with_fixed_duration(self) -> _Evaluation:
         workers = self.eval_env_runner_group.healthy_worker_ids()
         parts = np.array_split(range(self.config.evaluation_duration), len(workers))
-        shares = {worker: len(part) for worker, part in zip(workers, parts, strict=True) if len(part)}
+        shares = {
+            worker: len(part) for worker, part in zip(workers, parts, strict=True) if len(part)
+        }
         return self._report(
             self.eval_env_runner_group.foreach_env_runner(
                 lambda worker: worker.play(shares[worker.worker_index]),
@@ -161,4 +169,4 @@ class LSC(Algorithm):
         return results, results["episodes_timesteps_total"], sum(steps for _, steps in plays), []
 
     def _summarise(self, episodes: Sequence[RolloutMetrics]) -> measures.Measures:
-        return measures.summarise([e.custom_metrics for e in episodes], self._measure_names)
+        return measures.summarise([e.custom_metrics for e in episodes], self.measure_names)

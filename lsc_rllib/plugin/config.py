@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import ray
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
 from lsc_rllib.catalog.methods import METHODS, make_recipe
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.options import Options, look_up, unknown
+from lsc_rllib.plugin.envs import is_registered
 from lsc_rllib.plugin.model import LSCModel
 from lsc_rllib.plugin.worker import LockstepWorker
 
@@ -39,9 +40,12 @@ _FIXED = {
 class _Sampling(Options):
     """The ranges of the RLlib settings that LSC reads itself."""
 
+    model_config = ConfigDict(strict=True)
+
     seed: int | None = Field(ge=0, lt=2**31)
     num_env_runners: NonNegativeInt
     num_envs_per_env_runner: PositiveInt
+    rollout_fragment_length: PositiveInt
     evaluation_duration: PositiveInt
 
 
@@ -57,11 +61,12 @@ class LSCConfig(AlgorithmConfig):
 
         super().__init__(algo_class=algo_class or LSC)
         for key in _DERIVED:
-            vars(self).pop(key, None)
+            self.__dict__.pop(key, None)
         self.method = "lsc"
         self.preset = "fast"
 
-        self.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
+        self.enable_rl_module_and_learner = False
+        self.enable_env_runner_and_connector_v2 = False
         self.env_runner_cls = LockstepWorker
         self.model["custom_model"] = LSCModel
         self.exploration_config = {"type": "StochasticSampling"}  # Required, and never used.
@@ -71,6 +76,7 @@ class LSCConfig(AlgorithmConfig):
         self.rollout_fragment_length = 5
         self.min_sample_timesteps_per_iteration = 2000
         self.metrics_num_episodes_for_smoothing = 32
+        self.log_sys_usage = False
         self.evaluation_config = {"explore": False}
 
     def __getattr__(self, key: str) -> Any:
@@ -100,6 +106,8 @@ class LSCConfig(AlgorithmConfig):
         for key in config_dict:
             if self._translate_special_keys(key, warn_deprecated=False) not in known:
                 raise unknown("config key", key, known)
+        if not isinstance(env_config := config_dict.get("env_config", {}), Mapping):
+            raise ValueError(f"env_config must hold keys and values, not {env_config!r}.")
         return super().update_from_dict(config_dict)
 
     def validate(self) -> None:
@@ -109,13 +117,15 @@ class LSCConfig(AlgorithmConfig):
         for key, value in _FIXED.items():
             if self[key] != value:
                 raise ValueError(f"LSC needs {key}={value!r}, not {self[key]!r}.")
-        if isinstance(self.env, str) and self.env in ENVIRONMENTS:
+        if self.env is None:
+            raise ValueError(f"No env is set. Choose from: {', '.join(ENVIRONMENTS)}.")
+        if isinstance(self.env, str) and (self.env in ENVIRONMENTS or not is_registered(self.env)):
             make_scenario(self.env, self._anchored_env_config())
         super().validate()
 
     def freeze(self) -> None:
         if not self._is_frozen:
-            vars(self).update(self.recipe())
+            self.__dict__.update(self.recipe())
             self.num_cpus_for_main_process: int = self.num_cpus_for_main_process
             self.env_config = self._anchored_env_config()
         super().freeze()

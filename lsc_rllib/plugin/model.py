@@ -21,7 +21,7 @@ class LSCModel(TorchModelV2, nn.Module):
 
     def __init__(
         self,
-        obs_space: Space,
+        obs_space: Any,
         action_space: Space,
         num_outputs: int,
         model_config: dict[str, Any],
@@ -30,6 +30,7 @@ class LSCModel(TorchModelV2, nn.Module):
     ) -> None:
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
+        self._team_size = obs_space["alive"].n
         self.network = TeamNetwork(Architecture.parse(architecture))
 
     def forward(
@@ -41,7 +42,7 @@ class LSCModel(TorchModelV2, nn.Module):
         return output, [output.heads]
 
     def get_initial_state(self) -> list[Tensor]:
-        return [torch.zeros(self.obs_space["alive"].shape, dtype=torch.bool)]
+        return [torch.zeros(self._team_size, dtype=torch.bool)]
 
     def run(
         self,

@@ -35,8 +35,8 @@ class LSCPolicy(TorchPolicyV2):
         self.target_model = deepcopy(self.model).requires_grad_(False)
         self._rng = random_stream(config, "exploration", config.get("worker_index", 0))
         # Listed once: walking the modules costs more than a small update's arithmetic.
-        self._online = list(self.model.parameters())
-        self._target = list(self.target_model.parameters())
+        self._online: list[Tensor] = list(self.model.parameters())
+        self._target: list[Tensor] = list(self.target_model.parameters())
 
     def optimizer(self) -> torch.optim.Optimizer:
         """One parameter group for each network."""
@@ -86,7 +86,9 @@ class LSCPolicy(TorchPolicyV2):
         state = [input_dict["state_in_0"]] if "state_in_0" in input_dict else None
         return self.compute_actions(input_dict["obs"], state, explore=explore)
 
-    def loss(self, model: LSCModel, dist_class: None, train_batch: Transitions) -> dict[str, Tensor]:
+    def loss(
+        self, model: LSCModel, dist_class: None, train_batch: Transitions
+    ) -> dict[str, Tensor]:
         return td_losses(model.run, self.target_model.run, train_batch, self.recipe.double_q)
 
     def learn_on_batch(self, batch: Transitions) -> dict[str, float]:
@@ -115,11 +117,12 @@ class LSCPolicy(TorchPolicyV2):
         return _copy_weights(self.model)
 
     def get_state(self) -> dict[str, Any]:
-        return super().get_state() | {"target_weights": _copy_weights(self.target_model)}
+        state = super().get_state() | {"target_weights": _copy_weights(self.target_model)}
+        return _own_optimizer(state)
 
     def set_state(self, state: dict[str, Any]) -> None:
         config = self.config
-        super().set_state(state)
+        super().set_state(_own_optimizer(state))
         self.config: dict[str, Any] = config  # RLlib swaps in the saved one, `explore` and all.
         self.num_grad_updates: int = state["num_grad_updates"]
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
@@ -129,3 +132,8 @@ class LSCPolicy(TorchPolicyV2):
 def _copy_weights(model: LSCModel) -> Weights:
     """RLlib's own `get_weights` aliases the live parameters."""
     return {name: tensor.numpy(force=True).copy() for name, tensor in model.state_dict().items()}
+
+
+def _own_optimizer(state: dict[str, Any]) -> dict[str, Any]:
+    """RLlib shares Adam's arrays between a state and the policy that gave or took it."""
+    return state | {"_optimizer_variables": deepcopy(state["_optimizer_variables"])}

@@ -14,8 +14,8 @@ from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.rollout import Rollout
+from lsc_rllib.plugin.envs import TeamEnv
 from lsc_rllib.plugin.seeds import random_stream
-from lsc_rllib.plugin.team_env import TeamEnv
 
 
 class LockstepWorker(RolloutWorker):
@@ -29,7 +29,7 @@ class LockstepWorker(RolloutWorker):
             self.sampler = self.input_reader = _Sampler(self, rng, self.config.explore)
 
     def sample(self, **kwargs: Any) -> SampleBatch:
-        length = self.config.get_rollout_fragment_length(self.worker_index)
+        length = self.config.rollout_fragment_length
         frames = Frames.join([frame for _ in range(length) for frame in self.sampler.step()])
         batch = SampleBatch(frames._asdict())
         batch.count = self.total_rollout_fragment_length

@@ -14,7 +14,7 @@ class Neighbourhood:
         self._points = np.column_stack([rows * (2.0 * radius), positions])
 
     def pairs(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(i, j) such that agents `first[i]` and `second[j]` are neighbours, or one and the same."""
+        """(i, j) such that agents `first[i]` and `second[j]` are neighbours, or the same."""
         if not (len(first) and len(second)):
             return first[:0], second[:0]
         trees = [

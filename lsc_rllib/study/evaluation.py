@@ -46,7 +46,7 @@ def evaluate(
         rollout.restart()
         was_running = arena.running
         rollout.step()
-        played += map(rollout.measures, np.flatnonzero(was_running & ~arena.running))
+        played += map(rollout.measures, np.flatnonzero(was_running & ~arena.running).tolist())
 
     names = list(played[0])
     return {
@@ -56,6 +56,18 @@ def evaluate(
         **summarise(played, names),
         "ci95": {name: _interval(name, [episode[name] for episode in played]) for name in names},
     }
+
+
+def describe(result: dict[str, Any]) -> str:
+    """A result of `evaluate` as a table."""
+    against = f" against {result['opponent']}" if result["opponent"] else ""
+    lines = [f"{result['episodes']} episodes of {result['env']}{against}: mean (95% interval)"]
+    for name, mean in result.items():
+        if isinstance(mean, float):
+            low, high = result["ci95"].get(name, (np.nan, np.nan))
+            interval = "" if np.isnan(low) else f"  ({low:.5g} to {high:.5g})"
+            lines.append(f"  {name:<17}{mean:>10.5g}{interval}")
+    return "\n".join(lines)
 
 
 def _interval(name: str, values: list[float]) -> list[float]:

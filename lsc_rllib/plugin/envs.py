@@ -1,17 +1,29 @@
-"""What RLlib sees of a scenario when LSC trains on it: a team as one agent."""
+"""The environments as RLlib sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, MultiBinary, MultiDiscrete
 from ray.rllib.env.base_env import BaseEnv
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
+from ray.tune.registry import ENV_CREATOR, _global_registry
 
+from lsc_rllib.catalog.environments import make_env
 from lsc_rllib.envs.parallel import ScenarioEnv
 
 
+def create_env(name: str, env_config: Mapping[str, Any]) -> ParallelPettingZooEnv:
+    """The registered form, agent by agent, which RLlib's own algorithms can use."""
+    return ParallelPettingZooEnv(make_env(name, **env_config))
+
+
+def is_registered(name: str) -> bool:
+    return _global_registry.contains(ENV_CREATOR, name)
+
+
 class TeamEnv(BaseEnv):
-    """Holds the scenario and a team's spaces. The worker steps worlds of its own."""
+    """The form that LSC trains on, with a team as one agent. Workers step worlds of their own."""
 
     def __init__(self, env_creator: Callable[[Any], Any], env_config: Any) -> None:
         env = env_creator(env_config)

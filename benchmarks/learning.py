@@ -1,0 +1,62 @@
+"""Train with tune.run and default settings, one seed after another, and test each team.
+
+Time runs from starting Ray to the end of training. Memory is the peak of the proportional set
+sizes (Linux) of this process and all of Ray's, summed.
+"""
+
+import argparse
+import time
+from contextlib import suppress
+
+import psutil
+import ray
+from ray import tune
+
+import lsc_rllib
+
+SHOWN = ("win_rate", "kills", "deaths", "steps", "return", "reward_per_step", "messages")
+
+
+def memory():
+    me, total = psutil.Process(), 0
+    for process in (me, *me.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total
+
+
+def run(config, steps):
+    readings = []
+
+    def stop(trial, result):
+        readings.append(memory())
+        return result["num_env_steps_sampled_lifetime"] >= steps
+
+    start = time.perf_counter()
+    lsc_rllib.start_local_ray(log_to_driver=False)
+    (trial,) = tune.run("LSC", config=config, stop=stop, verbose=0).trials
+    seconds = time.perf_counter() - start
+    ray.shutdown()
+    result = lsc_rllib.evaluate(trial.path, episodes=50)
+    figures = {name: round(result[name], 3) for name in SHOWN if name in result}
+    return {"opponent": result["opponent"], **figures} | {
+        "seconds": round(seconds),
+        "GB": round(max(readings) / 1e9, 2),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("env")
+    parser.add_argument("--methods", nargs="+", default=["lsc"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--steps", type=int, default=160_000)
+    args = parser.parse_args()
+    for method in args.methods:
+        for seed in args.seeds:
+            config = {"env": args.env, "method": method, "seed": seed}
+            print(config | run(config, args.steps), flush=True)
+
+
+if __name__ == "__main__":
+    main()

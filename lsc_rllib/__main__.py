@@ -1,0 +1,3 @@
+from lsc_rllib.cli import main
+
+raise SystemExit(main())

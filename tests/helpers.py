@@ -1,0 +1,63 @@
+import numpy as np
+import torch
+
+from lsc_rllib.catalog.methods import METHODS, make_recipe
+from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.frames import Frames
+from lsc_rllib.networks.team_network import TeamNetwork
+from lsc_rllib.team import Origin, Team
+
+VECTORS = Spaces(shape=(4,), actions=3, low=-9, high=9)
+SMALL = {
+    "env": "beacon",
+    "env_config": {"team_size": 8, "map_size": 12, "max_steps": 7},
+    "seed": 0,
+    "num_envs_per_env_runner": 4,
+    "num_cpus_for_main_process": 1,
+    "num_steps_sampled_before_learning_starts": 40,
+    "min_sample_timesteps_per_iteration": 200,
+}
+
+
+def network(method="lsc", spaces=VECTORS, preset="fast", **settings):
+    torch.manual_seed(0)
+    recipe = make_recipe(preset, None, settings)
+    return TeamNetwork(recipe.architecture(METHODS[method].topology, spaces))
+
+
+def untrained_team(env, spaces, method="lsc", **env_config):
+    origin = Origin(env=env, env_config=env_config, method=method, steps=0, seed=0)
+    return Team(network(method, spaces), origin)
+
+
+def random_agents(rng, sizes, extent=16):
+    n = sum(sizes)
+    ids = np.concatenate([np.sort(rng.choice(99, size, replace=False)) for size in sizes])
+    views = rng.normal(size=(n, 4)).astype(np.float32)
+    return Agents(views, rng.integers(extent, size=(n, 2)), ids, np.array(sizes))
+
+
+def frame(time, rewards, episode=1, terminated=False, acted=True, width=4):
+    """One team step from {id: reward}. A view reads (time, id, episode, 0, ...)."""
+    ids = np.array(list(rewards), np.int32)
+    views = np.zeros((len(ids), width), np.float32)
+    views[:, 0], views[:, 1], views[:, 2] = time, ids, episode
+    return Frames(
+        views=views,
+        positions=np.stack([ids, ids], axis=1),
+        ids=ids,
+        weights=(ids % 3).astype(np.int8),
+        heads=np.arange(len(ids)) == 0,
+        actions=(ids + 1) % 3,
+        rewards=np.array(list(rewards.values()), np.float32),
+        sizes=np.array([len(ids)]),
+        episodes=np.array([episode]),
+        times=np.array([time]),
+        acted=np.array([acted]),
+        terminated=np.array([terminated]),
+    )
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)

@@ -1,0 +1,34 @@
+import tracemalloc
+
+import numpy as np
+from helpers import frame
+
+from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.replay import Replay
+
+
+def test_only_steps_whose_outcome_is_known_are_sampled():
+    replay = Replay(10**6, 1, 1.0)
+    replay.add(Frames.join([frame(0, {0: 1}), frame(1, {0: 2}), frame(2, {0: 0}, acted=False)]))
+    replay.add(frame(0, {0: 3}, episode=2))
+    assert set(replay.sample(100, np.random.default_rng(0)).returns) == {1, 2}
+
+
+def test_steps_on_either_side_of_a_lost_fragment_are_not_joined():
+    replay = Replay(10**6, 3, 1.0)
+    replay.add(Frames.join([frame(time, {0: 10**time}) for time in (0, 1, 3, 4)]))
+    assert replay.transitions(range(len(replay))).returns.tolist() == [1, 1000]
+
+
+def test_the_newest_steps_are_kept_within_the_byte_limit():
+    limit, team = 2_000_000, dict.fromkeys(range(10), 0)
+    tracemalloc.start()
+    replay = Replay(limit, 1, 1.0)
+    for episode in range(600):
+        steps = [frame(time, team, episode, acted=time < 2, width=100) for time in range(3)]
+        replay.add(Frames.join(steps))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 0.9 * limit < held < 1.15 * limit
+    episodes = replay.transitions(range(len(replay))).agents.views[:, 2]
+    assert set(episodes) == set(range(int(episodes.min()), 600))

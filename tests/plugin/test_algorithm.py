@@ -1,0 +1,198 @@
+import gymnasium
+import numpy as np
+import pytest
+import ray
+from helpers import SMALL, same_weights
+from ray import tune
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+import lsc_rllib
+from lsc_rllib import LSC, evaluate, load_team
+
+STEPS = "num_env_steps_sampled_lifetime"
+BATTLE = {"map_size": 20, "max_steps": 15}
+
+
+def test_messages_carry_information_on_a_small_beacon(build):
+    def per_agent(method, **options):
+        algo = build(
+            method=method,
+            env_config={"team_size": 12, "map_size": 16, "max_steps": 10, **options},
+            schedule_steps=8000,
+            num_envs_per_env_runner=16,
+            min_sample_timesteps_per_iteration=8000,
+        )
+        algo.train()
+        return evaluate(algo.get_team(), episodes=200)["return"] / 12
+
+    assert per_agent("idqn") < 5.5
+    assert per_agent("lsc") > 7
+
+
+def test_tune_run_trains_reports_and_leaves_a_team_also_after_a_shutdown(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    load_team("standard").save("my rival")
+    config = SMALL | {
+        "env": "battle_large_perception",
+        "env_config": BATTLE | {"opponent": "my rival"},
+    }
+    del config["num_cpus_for_main_process"]
+    for cpus in (2, 1):  # With one, a trial that asked for two would wait for ever.
+        ray.shutdown()
+        lsc_rllib.start_local_ray(num_cpus=cpus)
+        (trial,) = tune.run("LSC", config=config, stop={STEPS: 400}, verbose=0).trials
+        assert trial.placement_group_factory.required_resources == {"CPU": cpus}
+        result = trial.last_result
+        assert result[STEPS] == load_team(trial.path).origin.steps == 400
+        assert result["episode_reward_mean"] == result["return"]
+        assert result["return"] == pytest.approx(result["env_runners"]["episode_return_mean"])
+        assert evaluate(trial.path, 2).keys() - result.keys() == {
+            "env",
+            "opponent",
+            "episodes",
+            "ci95",
+        }
+    ray.shutdown()
+
+
+@pytest.mark.parametrize("ratio", [0.5, 2])
+def test_counters_and_schedules_follow_the_steps(build, ratio):
+    result = build(replay_ratio=ratio, schedule_steps=1000, lr_curve=[(0, 1), (1, 0)]).train()
+    assert (result[STEPS], result["num_agent_steps_sampled"]) == (200, 200 * 8)
+    assert result["num_env_steps_trained"] == (200 - 40) * ratio
+    assert result["num_agent_steps_trained"] == (200 - 40) * ratio * 8
+    stats = result["info"]["learner"]["default_policy"]["learner_stats"]
+    assert (stats["epsilon"], stats["cur_lr"]) == pytest.approx((1 - 0.98 * 2 / 3, 8e-4))
+
+
+def test_a_seed_repeats_bit_for_bit_and_another_differs(build):
+    def weights(seed):
+        algo = build(seed=seed, env="battle_small_perception", env_config=BATTLE)
+        algo.train()
+        return algo.get_policy().get_weights()
+
+    first = weights(0)
+    assert same_weights(first, weights(0))
+    assert not same_weights(first, weights(1))
+
+
+@pytest.mark.parametrize("method", ["lsc", "idqn"])
+def test_the_paper_preset_trains_every_parameter(build, method):
+    algo = build(
+        preset="paper",
+        method=method,
+        env="battle_small_perception",
+        env_config={"max_steps": 10},
+        min_sample_timesteps_per_iteration=60,
+    )
+    before = algo.get_policy().get_weights()
+    algo.train()
+    after = algo.get_policy().get_weights()
+    assert [name for name in before if np.array_equal(before[name], after[name])] == []
+
+
+def test_self_play_trains_on_both_teams(build):
+    result = build(env="battle_stock", env_config=BATTLE | {"opponent": None}).train()
+    assert result["num_env_steps_trained"] == 2 * (200 - 40)
+
+
+def test_a_checkpoint_holds_the_learner_and_the_team(build, tmp_path):
+    algo = build(cluster_radius=3)
+    algo.train()
+    algo.save(str(tmp_path))
+    restored = LSC.from_checkpoint(str(tmp_path))
+    saved, loaded = algo.get_policy().get_state(), restored.get_policy().get_state()
+    for part in ("weights", "target_weights"):
+        assert same_weights(saved[part], loaded[part])
+    np.testing.assert_equal(saved["_optimizer_variables"], loaded["_optimizer_variables"])
+    assert restored.get_policy().epsilon == algo.get_policy().epsilon < 1
+    assert evaluate(tmp_path, 2) == evaluate(algo.get_team(), 2) == evaluate(restored.get_team(), 2)
+    result = restored.train()
+    assert (result[STEPS], result["num_env_steps_trained"]) == (400, 2 * (200 - 40))
+
+
+def test_callbacks_see_every_episode(build):
+    class Count(RLlibCallback):
+        def on_episode_start(self, *, episode, **kwargs):
+            episode.user_data["steps"] = 0
+
+        def on_episode_step(self, *, episode, **kwargs):
+            episode.user_data["steps"] += 1
+
+        def on_episode_end(self, *, episode, **kwargs):
+            episode.custom_metrics["counted"] = episode.user_data["steps"]
+
+    result = build(callbacks=Count).train()["env_runners"]
+    assert result["custom_metrics"]["counted_mean"] == result["episode_len_mean"] == 7
+    assert result["num_episodes"] == 4 * (50 // 7)
+
+
+def test_evaluation_plays_the_episodes_asked_for_and_leaves_training_alone(build):
+    plain, evaluated = build(), build(evaluation_duration=5)
+    for _ in range(2):
+        plain.train()
+        evaluated.train()
+        assert evaluated.evaluate()["env_runners"]["num_episodes"] == 5
+    assert same_weights(plain.get_policy().get_weights(), evaluated.get_policy().get_weights())
+
+
+def test_remote_workers_sample_different_episodes_get_weights_and_evaluate(build):
+    algo = build(
+        num_env_runners=2,
+        evaluation_num_env_runners=1,
+        evaluation_interval=1,
+        evaluation_duration=3,
+    )
+    for _ in range(2):
+        result = algo.train()
+        assert result["evaluation"]["env_runners"]["num_episodes"] == 3
+    assert result["num_env_steps_trained"] == 400 - 40
+
+    def probe(worker):
+        policy = worker.get_policy()
+        return worker.sample()["positions"], policy.get_weights(), policy.epsilon
+
+    first, second = algo.env_runner_group.foreach_env_runner(probe, local_env_runner=False)
+    assert not np.array_equal(first[0], second[0])
+    assert same_weights(first[1], algo.get_policy().get_weights())
+    assert first[2] == algo.get_policy().epsilon
+
+
+def test_what_cannot_be_trained_is_refused(build):
+    tune.register_env("cart", lambda _: gymnasium.make("CartPole-v1"))
+    for config, cause in [
+        ({"env": "cart"}, "make_env"),
+        ({"replay_bytes": 100}, "cannot hold one batch"),
+        ({"env": "battle_large_perception", "env_config": {"opponent": None}}, "different spaces"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            build(**config)
+
+
+@pytest.mark.usefixtures("build")
+@pytest.mark.parametrize(
+    ("env", "env_config", "model"),
+    [
+        ("beacon", {"team_size": 3}, {}),
+        ("battle_large_perception", BATTLE, {"conv_filters": [[4, 3, 2]]}),
+        ("battle_small_perception", BATTLE, {"conv_filters": [[4, 3, 2]]}),
+    ],
+)
+def test_stock_dqn_trains_on_our_environments(env, env_config, model):
+    algo = (
+        DQNConfig()
+        .environment(env, env_config=env_config)
+        .multi_agent(policies={"all"}, policy_mapping_fn=lambda *args, **kwargs: "all")
+        .rl_module(model_config=model)
+        .training(
+            replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer"},
+            num_steps_sampled_before_learning_starts=10,
+        )
+        .reporting(min_sample_timesteps_per_iteration=45, min_time_s_per_iteration=0)
+        .build_algo()
+    )
+    result = algo.train()
+    algo.stop()
+    assert result["env_runners"]["num_episodes"] >= 2
+    assert result["learners"]["all"]["num_module_steps_trained"] > 0

@@ -1,0 +1,71 @@
+from itertools import permutations
+
+import pytest
+
+from lsc_rllib import LSCConfig
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_explicit_beats_environment_beats_preset_in_any_order(order):
+    calls = [
+        lambda config: config.training(lr=0.25),
+        lambda config: config.environment("beacon"),
+        lambda config: config.training(preset="paper"),
+    ]
+    config = LSCConfig()
+    for index in order:
+        calls[index](config)
+        assert config.gamma  # Reading a value must not fix it.
+    for same in (config, LSCConfig().update_from_dict(config.to_dict()), config.copy(True)):
+        assert (same.lr, same.gamma, same.train_batch_size) == (0.25, 0.5, 1)
+
+
+def test_the_papers_discounts():
+    config = LSCConfig().training(preset="paper")
+    assert config.environment("battle_large_perception").gamma == 0.98
+    assert config.environment("battle_small_perception").gamma == 0.95
+
+
+def test_a_frozen_config_spells_out_its_preset():
+    """So that a checkpoint does not change when the preset does."""
+    state = LSCConfig().environment("beacon").copy(copy_frozen=True).get_state()
+    assert (state["n_step"], state["embedding_size"], state["gamma"]) == (3, 128, 0.5)
+
+
+def test_schedules_run_over_schedule_steps_and_then_hold():
+    paper = LSCConfig().training(preset="paper", schedule_steps=1000).recipe()
+    epsilons = [paper.epsilon_at(steps) for steps in (0, 175, 350, 700, 10**6)]
+    assert epsilons == pytest.approx([1, 0.65, 0.3, 0.01, 0.01])
+    fast = LSCConfig().training(lr=2, schedule_steps=1000).recipe()
+    assert [fast.lr_at(steps) for steps in (0, 500, 1000, 10**6)] == pytest.approx([2, 2, 0.1, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"cluster_radus": 3}, "Did you mean 'cluster_radius'"),
+        ({"num_env_runer": 3}, "Did you mean 'num_env_runners'"),
+        ({"method": "lcs"}, "Unknown method 'lcs'"),
+        ({"preset": "quick"}, "Unknown preset 'quick'"),
+        ({"env": "becon"}, "Did you mean 'beacon'"),
+        ({"env": None}, "No env"),
+        ({"env_config": {"teamsize": 3}}, "Did you mean 'team_size'"),
+        ({"gamma": 1.5}, "gamma=1.5"),
+        ({"lr": float("nan")}, "lr=nan"),
+        ({"epsilon_curve": [(0.5, 1), (0.2, 0)]}, "order of time"),
+        ({"seed": -1}, "seed=-1"),
+        ({"num_envs_per_env_runner": 0}, "num_envs_per_env_runner=0"),
+        ({"enable_rl_module_and_learner": True}, "enable_rl_module_and_learner=False"),
+        ({"policies": {"a", "b"}}, "is_multi_agent"),
+    ],
+)
+def test_bad_settings_are_refused_with_their_cause(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        LSCConfig().update_from_dict({"env": "beacon"} | settings).validate()
+
+
+def test_training_refuses_a_misspelt_name_and_minus_one():
+    with pytest.raises(ValueError, match="Did you mean 'n_step'"):
+        LSCConfig().training(n_steps=1)
+    with pytest.raises(ValueError, match="n_step=-1"):
+        LSCConfig().environment("beacon").training(n_step=-1).build_algo()

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import torch
+from helpers import same_weights
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
+
+from lsc_rllib import elect_heads
+from lsc_rllib.plugin.model import LSCModel
+
+
+@pytest.fixture
+def trained(build):
+    algo = build()
+    algo.train()
+    return algo.get_policy(), algo.replay.sample(8, np.random.default_rng(0))
+
+
+def team_observations(rng, alive):
+    return {
+        "observations": rng.uniform(-1, 1, (*alive.shape, 5)),
+        "positions": rng.integers(12, size=(*alive.shape, 2)),
+        "alive": alive,
+    }
+
+
+def test_rollouts_and_both_losses_go_through_the_model(build, monkeypatch):
+    algo, outputs, forward = build(), [], LSCModel.forward
+    policy = algo.get_policy()
+    assert isinstance(policy.model, TorchModelV2)
+
+    def constant(model, *inputs):
+        output, state = forward(model, *inputs)
+        outputs.append(model)
+        action_q, weight_q = 0 * output.action_q + torch.arange(5), 0 * output.weight_q + 2
+        return output._replace(action_q=action_q, weight_q=weight_q), state
+
+    monkeypatch.setattr(LSCModel, "forward", constant)
+    policy.global_timestep = 10**9  # ε is at its floor.
+    assert (algo.env_runner.sample()["actions"] == 4).mean() > 0.9
+    assert outputs == [policy.model] * 5  # One pass a step for all four worlds.
+
+    algo.train()
+    batch = algo.replay.sample(8, np.random.default_rng(0))
+    outputs.clear()
+    losses = policy.loss(policy.model, None, batch)
+    assert outputs == [policy.target_model, policy.model, policy.model]
+    for name, q, best in (("action_loss", batch.actions, 4), ("weight_loss", 2, 2)):
+        expected = np.mean((q - batch.returns - batch.discounts * best) ** 2)
+        assert losses[name].item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_update_of_one_network_does_not_depend_on_the_others_loss(trained):
+    """Even a huge gradient, which a shared clipping norm would pass on."""
+    policy, batch = trained
+    start, results = policy.get_state(), []
+    for factor in (1, 1e6):
+        policy.set_state(start)
+        loss = type(policy).loss.__get__(policy)
+        policy.loss = lambda *args, loss=loss, factor=factor: {
+            name: value * (factor if name == "weight_loss" else 1)
+            for name, value in loss(*args).items()
+        }
+        policy.learn_on_batch(batch)
+        results.append(
+            {k: v for k, v in policy.get_weights().items() if k.startswith("network.q.")}
+        )
+    assert same_weights(*results)
+
+
+def test_targets_move_by_tau(trained):
+    policy, batch = trained
+    before = policy.get_state()
+    policy.learn_on_batch(batch)
+    after = policy.get_state()
+    assert not same_weights(before["weights"], after["weights"])
+    for name, old in before["target_weights"].items():
+        expected = 0.99 * old + 0.01 * after["weights"][name]
+        assert after["target_weights"][name] == pytest.approx(expected, abs=1e-6)
+
+
+def test_divergence_is_an_error_that_spoils_no_weight(trained):
+    policy, batch = trained
+    before = policy.get_weights()
+    with pytest.raises(FloatingPointError, match="diverged"):
+        policy.learn_on_batch(batch._replace(returns=batch.returns + np.inf))
+    assert same_weights(before, policy.get_weights())
+
+
+def test_compute_actions_takes_teams_and_the_dead_influence_nothing(build):
+    policy, rng = build().get_policy(), np.random.default_rng(0)
+    alive = rng.random((20, 8)) < 0.7
+    observations, previous = team_observations(rng, alive), rng.random((20, 8)) < 0.3
+    actions, (heads,), extra = policy.compute_actions(observations, [previous], explore=False)
+    for row, living in enumerate(alive):
+        columns = observations["positions"], extra["weights"], previous
+        positions, weights, before = (column[row, living] for column in columns)
+        assert heads[row, living].tolist() == elect_heads(positions, weights, 6, before).tolist()
+    assert not heads[~alive].any()
+
+    observations["observations"][~alive] = np.nan
+    observations["positions"][~alive] = 3
+    again, (heads_again,), _ = policy.compute_actions(
+        observations, [previous | ~alive], explore=False
+    )
+    assert np.array_equal(actions, again)
+    assert np.array_equal(heads, heads_again)
+
+    single = {key: value[0] for key, value in observations.items()}
+    action, (state,), _ = policy.compute_single_action(single, [previous[0]], explore=False)
+    assert np.array_equal(action, actions[0])
+    assert np.array_equal(state, heads[0])
+    assert policy.get_initial_state()[0].tolist() == [False] * 8

@@ -1,0 +1,23 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import lsc_rllib
+
+ROOT = Path(lsc_rllib.__file__).parent
+LAYERS = [
+    *("options", "settings", "envs", "structure", "networks", "learning", "team", "catalog"),
+    *("plugin", "study", "cli", "__init__", "__main__"),
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down_and_only_the_plugin_imports_ray(layer):
+    files = [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/*.py")]
+    assert files
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_bytes()))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package, *inner = getattr(node, "module", node.names[0].name).split(".")
+            assert package != "ray" or layer == "plugin"
+            assert package != "lsc_rllib" or LAYERS.index(inner[0]) <= LAYERS.index(layer)
