@@ -13,18 +13,18 @@ from ray import tune
 
 import lsc_rllib
 
-ITERATION = lsc_rllib.LSCConfig().min_sample_timesteps_per_iteration
 
-
-def train(steps, **config):
-    """Trials of one core each; each result has the folder that holds the team."""
+def train(steps, every=0, **config):
+    """Trials of one core each; each trial's folder holds its team and snapshots."""
     lsc_rllib.start_local_ray()
-    snapshots = config.pop("snapshots", 0)
+    config |= {"method": "idqn", "schedule_steps": steps, "num_cpus_for_main_process": 1}
+    if every:
+        config["min_sample_timesteps_per_iteration"] = every
     return tune.run(
         "LSC",
-        config={"method": "idqn", "schedule_steps": steps, "num_cpus_for_main_process": 1} | config,
+        config=config,
         stop={"num_env_steps_sampled_lifetime": steps},
-        checkpoint_config=tune.CheckpointConfig(checkpoint_frequency=snapshots // ITERATION),
+        checkpoint_config=tune.CheckpointConfig(checkpoint_frequency=1 if every else 0),
         verbose=0,
     ).trials
 
@@ -36,7 +36,7 @@ def self_play(args):
         env="battle_stock",
         env_config={"opponent": None, "max_steps": 300},
         seed=tune.grid_search(args.seeds),
-        snapshots=args.every,
+        every=args.every,
     ):
         for checkpoint in Path(trial.path).glob("checkpoint_*"):
             team = lsc_rllib.load_team(checkpoint)

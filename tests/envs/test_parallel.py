@@ -16,12 +16,12 @@ CASES = [
 
 
 def trace(env, seed):
-    rng = np.random.default_rng(0)
+    rng, history = np.random.default_rng(0), []
     env.reset(seed=seed)
     while env.agents:
         actions = {agent: rng.integers(env.action_space(agent).n) for agent in env.agents}
-        observations, *_ = env.step(actions)
-    return b"".join(seen.tobytes() for seen in observations.values())
+        history.append(env.step(actions)[1:])
+    return history
 
 
 @pytest.mark.parametrize(("name", "config"), CASES)
