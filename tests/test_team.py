@@ -25,8 +25,8 @@ def living(env, observations, infos):
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("standard", "STANDARD_HASH"),
-        ("strong", "STRONG_HASH"),
+        ("standard", "992a79764f742d8a69ae7a3112e83c161c65d5f85fb371c0657a2791027cd0ac"),
+        ("strong", "865a44f28db91ba157a679cdf66b624bdbc2c466885fc96c292fc22e16fba11d"),
     ],
 )
 def test_the_opponents_are_frozen(name, digest):

@@ -125,6 +125,11 @@ class LSC(Algorithm):
         super().save_checkpoint(checkpoint_dir)
         self.get_team().save(Path(checkpoint_dir, FILE_NAME))
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Under Tune our class is one that Ray made, which would be pickled as bytecode.
+        own_class = getattr(self, "__ray_actor_class__", type(self))
+        return super().__getstate__() | {"algorithm_class": own_class}
+
     def cleanup(self) -> None:
         # tune.run saves no checkpoint unless asked, and what was learned would be lost.
         if (storage := self._storage) and self.iteration:

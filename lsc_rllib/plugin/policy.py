@@ -118,6 +118,7 @@ class LSCPolicy(TorchPolicyV2):
 
     def get_state(self) -> dict[str, Any]:
         state = super().get_state() | {"target_weights": _copy_weights(self.target_model)}
+        state["connector_configs"] = {}  # Unused, and pickled as bytecode.
         return _own_optimizer(state)
 
     def set_state(self, state: dict[str, Any]) -> None:

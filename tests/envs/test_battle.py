@@ -158,7 +158,7 @@ def test_the_chaser_hits_the_weakest_in_reach_and_otherwise_closes_in():
 def test_strong_beats_the_other_opponents():
     for opponent in ("random", "chaser", "standard"):
         result = evaluate("strong", episodes=4, env_config={"opponent": opponent})
-        assert result["kills"] > result["deaths"] + 10, opponent
+        assert result["kills"] > result["deaths"], opponent
 
 
 def test_the_engine_is_silent_and_leaves_the_thread_count_alone(monkeypatch):

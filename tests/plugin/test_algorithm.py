@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -41,7 +43,13 @@ def test_tune_run_trains_reports_and_leaves_a_team_also_after_a_shutdown(tmp_pat
     for cpus in (2, 1):  # With one, a trial that asked for two would wait for ever.
         ray.shutdown()
         lsc_rllib.start_local_ray(num_cpus=cpus)
-        (trial,) = tune.run("LSC", config=config, stop={STEPS: 400}, verbose=0).trials
+        (trial,) = tune.run(
+            "LSC",
+            config=config,
+            stop={STEPS: 400},
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=cpus == 1),
+            verbose=0,
+        ).trials
         assert trial.placement_group_factory.required_resources == {"CPU": cpus}
         result = trial.last_result
         assert result[STEPS] == load_team(trial.path).origin.steps == 400
@@ -53,6 +61,10 @@ def test_tune_run_trains_reports_and_leaves_a_team_also_after_a_shutdown(tmp_pat
             "episodes",
             "ci95",
         }
+    # Bytecode would tie a checkpoint to one version of Python.
+    pickles = list(Path(trial.checkpoint.path).rglob("*.pkl"))
+    assert len(pickles) == 2
+    assert [file for file in pickles if b"CodeType" in file.read_bytes()] == []
     ray.shutdown()
 
 
@@ -110,6 +122,16 @@ def test_a_checkpoint_holds_the_learner_and_the_team(build, tmp_path):
     assert evaluate(tmp_path, 2) == evaluate(algo.get_team(), 2) == evaluate(restored.get_team(), 2)
     result = restored.train()
     assert (result[STEPS], result["num_env_steps_trained"]) == (400, 2 * (200 - 40))
+
+
+@pytest.mark.usefixtures("build")
+def test_a_checkpoint_and_team_of_format_1_open_whole():
+    folder = Path(__file__).parents[1] / "fixtures" / "format1"
+    team, algo = load_team(folder), LSC.from_checkpoint(str(folder))
+    assert same_weights(team.network.state_dict(), algo.get_team().network.state_dict())
+    assert evaluate(team, 4)["return"] == 2.5
+    assert algo.get_policy().num_grad_updates == 20
+    assert algo.train()[STEPS] == 400
 
 
 def test_callbacks_see_every_episode(build):
