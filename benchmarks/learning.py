@@ -25,7 +25,7 @@ def memory():
     return total
 
 
-def run(config, steps):
+def run(config, steps, cpus):
     readings = []
 
     def stop(trial, result):
@@ -33,7 +33,7 @@ def run(config, steps):
         return result["num_env_steps_sampled_lifetime"] >= steps
 
     start = time.perf_counter()
-    lsc_rllib.start_local_ray(log_to_driver=False)
+    lsc_rllib.start_local_ray(num_cpus=cpus, log_to_driver=False)
     (trial,) = tune.run("LSC", config=config, stop=stop, verbose=0).trials
     seconds = time.perf_counter() - start
     ray.shutdown()
@@ -51,11 +51,12 @@ def main():
     parser.add_argument("--methods", nargs="+", default=["lsc"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--steps", type=int, default=160_000)
+    parser.add_argument("--cpus", type=int, default=2)
     args = parser.parse_args()
     for method in args.methods:
         for seed in args.seeds:
             config = {"env": args.env, "method": method, "seed": seed}
-            print(config | run(config, args.steps), flush=True)
+            print(config | run(config, args.steps, args.cpus), flush=True)
 
 
 if __name__ == "__main__":

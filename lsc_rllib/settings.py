@@ -35,8 +35,8 @@ def read_settings(path: Path) -> dict[str, Any]:
 def assign(settings: dict[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
     """Write each `a.b=value` into `settings`."""
     for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
+        key, _, text = assignment.partition("=")
+        if not text:
             raise ValueError(f"--set takes KEY=VALUE, not {assignment!r}.")
         *parents, leaf = key.strip().split(".")
         section = settings

@@ -98,6 +98,7 @@ def test_list_names_everything(capsys):
         ("train --env beacon --steps 0", "--steps"),
         ("train --env beacon --set gama=1", "Did you mean 'gamma'"),
         ("train --env beacon --set gamma", "KEY=VALUE"),
+        ("train --env battle_stock --set env_config.opponent=", "KEY=VALUE"),
         ("train --env beacon --set env_config=3", "env_config"),
         ("train --env beacon --set lr=1 lr.x=2", "no settings inside"),
         ("train --env beacon --config nowhere.yaml", "nowhere.yaml"),

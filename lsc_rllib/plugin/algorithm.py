@@ -54,7 +54,9 @@ class LSC(Algorithm):
                 f"replay_bytes={recipe.replay_bytes} cannot hold one batch ({needed} bytes)."
             )
         architecture = recipe.architecture(METHODS[self.config.method].topology, env.spaces)
-        self.config.model["custom_model_config"] = {"architecture": architecture.model_dump()}
+        # Workers and restored policies build their model from this alone.
+        options = {"architecture": architecture.model_dump()}
+        self.config["model"] = self.config.model | {"custom_model_config": options}
         super().setup(self.config)
 
         self.replay = Replay(recipe.replay_bytes, recipe.n_step, recipe.gamma)
