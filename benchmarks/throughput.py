@@ -10,7 +10,7 @@ from statistics import median
 
 from magent2.environments import battle_v4
 from ray import tune
-from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.dqn import DQN, DQNConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 
@@ -88,7 +88,7 @@ def main():
     lsc_rllib.start_local_ray(num_cpus=2, log_to_driver=False)
     paper = {"preset": "paper", "min_sample_timesteps_per_iteration": 160}
     systems = {
-        "stock RLlib DQN": ("DQN", stock_dqn()),
+        "stock RLlib DQN": (DQN, stock_dqn()),
         "lsc, fast, against random": ("LSC", lsc("random")),
         "lsc, fast, against standard": ("LSC", lsc("standard")),
         "idqn, fast, against random": ("LSC", lsc("random", method="idqn")),

@@ -53,7 +53,15 @@ PRESETS = {
             epsilon_curve=((0, 1), (0.3, 0.02)),
             lr_curve=((0.5, 1), (1, 0.05)),
         ),
-        {"beacon": _BEACON},
+        {
+            "beacon": _BEACON,
+            "battle_small_perception": {
+                "gamma": 0.9,
+                "replay_ratio": 4,
+                "train_batch_size": 32,
+                "epsilon_curve": ((0, 1), (0.15, 0.01)),
+            },
+        },
     ),
     "paper": Preset(
         "the paper's Table 4 and Algorithm 1",
