@@ -43,9 +43,8 @@ def _train(args: argparse.Namespace) -> int:
     flags["schedule_steps"] = args.steps
     settings |= {key: value for key, value in flags.items() if value is not None}
     assign(settings, args.set)
-    settings.setdefault(
-        "seed", secrets.randbelow(2**31)
-    )  # Written down, so any run can be repeated.
+    # Drawn here and written down, so that any run can be repeated.
+    settings.setdefault("seed", secrets.randbelow(2**31))
     config = LSCConfig().reporting(min_sample_timesteps_per_iteration=_STEPS_PER_REPORT)
     config.update_from_dict(settings).validate()
 

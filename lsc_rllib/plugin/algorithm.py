@@ -26,9 +26,8 @@ from lsc_rllib.plugin.seeds import random_stream
 from lsc_rllib.plugin.worker import LockstepWorker
 from lsc_rllib.team import FILE_NAME, Origin, Team
 
-_Evaluation = tuple[
-    dict[str, Any], int, int, list[Any]
-]  # Results, env steps, agent steps, batches.
+# Results, environment steps, agent steps, batches.
+_Evaluation = tuple[dict[str, Any], int, int, list[Any]]
 
 
 class LSC(Algorithm):

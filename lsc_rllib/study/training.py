@@ -41,6 +41,5 @@ def train(algo: LSC, steps: int, folder: str | Path) -> None:
 
 def _row(result: dict[str, Any], measures: list[str]) -> dict[str, float]:
     (learner,) = result["info"]["learner"].values()
-    return {key: result[key] for key in (_STEPS, "time_total_s", *measures)} | learner[
-        "learner_stats"
-    ]
+    row = {key: result[key] for key in (_STEPS, "time_total_s", *measures)}
+    return row | learner["learner_stats"]
