@@ -1,27 +1,26 @@
 """The `lsc` command."""
 
 import argparse
-import secrets
 import shlex
 import sys
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic_core import to_json
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, OPPONENTS
 from lsc_rllib.catalog.methods import METHODS, PRESETS
+from lsc_rllib.catalog.teams import load_team
 from lsc_rllib.options import Options
-from lsc_rllib.plugin.config import LSCConfig
-from lsc_rllib.plugin.local_ray import start_local_ray
+from lsc_rllib.plugin.local_ray import join_cluster, start_local_ray
 from lsc_rllib.settings import assign, read_settings
 from lsc_rllib.study.evaluation import describe, evaluate
+from lsc_rllib.study.plan import plan_run
 from lsc_rllib.study.training import train
+from lsc_rllib.team import FILE_NAME
 
-_STEPS_PER_REPORT = 400
+_TEAM_HELP = "run folder, checkpoint, team file or shipped name"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,40 +35,50 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(args: argparse.Namespace) -> int:
-    if args.steps is not None and args.steps < 1:
-        raise ValueError(f"--steps must be at least 1, not {args.steps}.")
-    settings = read_settings(args.config) if args.config else {}
-    flags = {"env": args.env, "method": args.method, "preset": args.preset, "seed": args.seed}
-    flags["schedule_steps"] = args.steps
-    settings |= {key: value for key, value in flags.items() if value is not None}
-    assign(settings, args.set)
-    # Drawn here and written down, so that any run can be repeated.
-    settings.setdefault("seed", secrets.randbelow(2**31))
-    config = LSCConfig().reporting(min_sample_timesteps_per_iteration=_STEPS_PER_REPORT)
-    config.update_from_dict(settings).validate()
+    if not args.checkpoint_seconds >= 0:
+        raise ValueError(f"--checkpoint-seconds must be 0 or more, not {args.checkpoint_seconds}.")
+    asked = read_settings(args.config) if args.config else {}
+    if args.steps:
+        asked.pop("schedule_steps", None)  # A new run's schedule follows its length.
+    flags = {key: getattr(args, key) for key in ("env", "method", "preset", "seed", "steps")}
+    asked |= {key: value for key, value in flags.items() if value is not None}
+    plan = plan_run(assign(asked, args.set), args.out, args.resume)
 
-    name = f"{config.env}-{config.method}-{datetime.now():%Y%m%d-%H%M%S}"
-    folder = args.out or Path("runs", name)
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise ValueError(f"{folder} is not an empty folder. Choose another --out.")
-
-    start_local_ray()
-    algo = config.build_algo()
-    folder.mkdir(parents=True, exist_ok=True)
-    resolved = settings | {"method": config.method} | config.recipe().model_dump(mode="json")
-    with (folder / "config.yaml").open("x") as file:  # Fails if a run beside this one came first.
-        yaml.safe_dump(resolved, file, default_flow_style=None, sort_keys=False)
+    if args.address:
+        join_cluster(args.address)
+        if not plan.config.num_env_runners:
+            print("lsc: to sample on the cluster, --set num_env_runners=N.", file=sys.stderr)
+    else:
+        start_local_ray()
+    algo = plan.config.build_algo()
     outcome, status = "Trained for", 0
     try:
-        train(algo, args.steps or config.schedule_steps, folder)
+        train(
+            algo,
+            plan.steps,
+            plan.folder,
+            resume=args.resume,
+            checkpoint_seconds=args.checkpoint_seconds,
+            settings=plan.settings,
+        )
     except KeyboardInterrupt:
         outcome, status = "Stopped after", 130
-    print(
-        f"{outcome} {algo.steps:,} steps. The run is in {folder}. "
-        f"Next: lsc evaluate {shlex.quote(str(folder))}"
-    )
-    algo.stop()
+    finally:
+        algo.stop()
+    folder = shlex.quote(str(plan.folder))
+    following = f"train --resume --out {folder}" if status else f"evaluate {folder}"
+    print(f"{outcome} {algo.steps:,} steps. The run is in {plan.folder}. Next: lsc {following}")
     return status
+
+
+def _export(args: argparse.Namespace) -> int:
+    team, file = load_team(args.team), args.out / FILE_NAME
+    if file.exists():
+        raise FileExistsError(f"{file} exists already. Choose another --out.")
+    args.out.mkdir(parents=True, exist_ok=True)
+    team.save(file)
+    print(f"Wrote {file}.")
+    return 0
 
 
 class _Overrides(Options):
@@ -112,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
             "--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help=summary
         )
 
-    sub = command("train", _train, "Train a team on this machine.")
+    sub = command("train", _train, "Train a team, or go on training one.")
     sub.add_argument("--env", help="environment; see `lsc list`")
     sub.add_argument("--method", help="default: lsc")
     sub.add_argument("--preset", help="default: fast")
@@ -121,15 +130,22 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
     sub.add_argument("--config", type=Path, metavar="FILE.yaml", help="config keys; flags beat it")
     add_set(sub, "any config key, such as lr=1e-3 or env_config.map_size=80")
+    sub.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
+    sub.add_argument(
+        "--checkpoint-seconds", type=float, default=60, metavar="S", help="default: 60"
+    )
+    sub.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster's head, or auto")
 
     sub = command("evaluate", _evaluate, "Play greedy test episodes and report the means.")
-    sub.add_argument(
-        "team", metavar="TEAM", help="run folder, checkpoint, team file or shipped name"
-    )
+    sub.add_argument("team", metavar="TEAM", help=_TEAM_HELP)
     sub.add_argument("--episodes", type=int, default=50, help="default: 50")
     sub.add_argument("--seed", type=int, default=0, help="default: 0")
     add_set(sub, "env=NAME or env_config.KEY=VALUE; default: as trained")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
+
+    sub = command("export", _export, "Write a team file, which holds no pickle, to hand on.")
+    sub.add_argument("team", metavar="TEAM", help=_TEAM_HELP)
+    sub.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder to write to")
 
     command("list", _list, "List the environments, methods, presets and opponents.")
     return parser

@@ -1,21 +1,38 @@
 """Settings as people type them: a YAML file, and KEY=VALUE with dotted keys."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic_core import to_jsonable_python
+
+from lsc_rllib.files import drafting
 
 
 class _Loader(yaml.SafeLoader):
     """Also reads 1e-4 as a number and None as null, which YAML 1.1 takes for text."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """PyYAML would keep the last of two values for a key, unseen."""
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} gives {key.value!r} again.")
+            seen.add(str(key.value))
+        return node
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that `_Loader` would not read as text."""
 
 
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"[Nn]one$"), "Nn")
+_Dumper.yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
 
 
 def _parse(text: str | bytes, where: object) -> Any:
@@ -26,10 +43,19 @@ def _parse(text: str | bytes, where: object) -> Any:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    settings = _parse(path.read_bytes(), path) or {}
-    if not isinstance(settings, dict):
+    lines = _parse(path.read_bytes(), path) or {}
+    if not isinstance(lines, dict):
         raise ValueError(f"{path} must hold lines of the form `key: value`.")
+    settings: dict[str, Any] = {}
+    for key, value in lines.items():
+        _put(settings, str(key), value)
     return settings
+
+
+def write_settings(path: Path, settings: Mapping[str, Any]) -> None:
+    with drafting(path) as draft, draft.open("w") as file:
+        plain = to_jsonable_python(settings)
+        yaml.dump(plain, file, _Dumper, default_flow_style=None, sort_keys=False)
 
 
 def assign(settings: dict[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
@@ -38,11 +64,23 @@ def assign(settings: dict[str, Any], assignments: Iterable[str]) -> dict[str, An
         key, _, text = assignment.partition("=")
         if not text:
             raise ValueError(f"--set takes KEY=VALUE, not {assignment!r}.")
-        *parents, leaf = key.strip().split(".")
-        section = settings
-        for parent in parents:
-            section = section.setdefault(parent, {})
-            if not isinstance(section, dict):
-                raise ValueError(f"Cannot set {key}: {parent} has no settings inside it.")
-        section[leaf] = _parse(text, assignment)
+        _put(settings, key, _parse(text, assignment))
     return settings
+
+
+def merge(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` laid over `settings`, at every depth."""
+    merged = dict(settings)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def _put(settings: dict[str, Any], key: str, value: Any) -> None:
+    *parents, leaf = key.strip().split(".")
+    for parent in parents:
+        settings = settings.setdefault(parent, {})
+        if not isinstance(settings, dict):
+            raise ValueError(f"Cannot set {key}: {parent} has no settings inside it.")
+    settings |= merge(settings, {leaf: value})

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
+from lsc_rllib.files import drafting
 from lsc_rllib.learning.player import Decider, Player, decide
 from lsc_rllib.networks.team_network import Architecture, TeamNetwork
 from lsc_rllib.options import Options
@@ -95,9 +96,8 @@ class Team:
 
     def save(self, path: str | Path) -> None:
         """Write the team file; a file already there is replaced only by a whole one."""
-        draft = Path(f"{path}.part")
-        draft.write_bytes(self.to_bytes())
-        draft.replace(path)
+        with drafting(Path(path).expanduser()) as draft:
+            draft.write_bytes(self.to_bytes())
 
     @classmethod
     def load(cls, path: Path) -> Self:

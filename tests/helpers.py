@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import torch
 
@@ -9,6 +11,7 @@ from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.team import Origin, Team
 
 VECTORS = Spaces(shape=(4,), actions=3, low=-9, high=9)
+STEPS = "num_env_steps_sampled_lifetime"
 SMALL = {
     "env": "beacon",
     "env_config": {"team_size": 8, "map_size": 12, "max_steps": 7},
@@ -61,3 +64,10 @@ def frame(time, rewards, episode=1, terminated=False, acted=True, width=4):
 
 def same_weights(first, second):
     return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

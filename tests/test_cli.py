@@ -2,9 +2,11 @@ import csv
 import ipaddress
 import json
 import signal
+import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,7 +14,7 @@ from helpers import same_weights
 
 from lsc_rllib import LSC, load_team
 from lsc_rllib.cli import main
-from lsc_rllib.settings import assign, read_settings
+from lsc_rllib.settings import assign, read_settings, write_settings
 
 LSC_COMMAND = [sys.executable, "-m", "lsc_rllib"]
 TINY = ["--env", "beacon", "--set", "env_config.team_size=4"]
@@ -30,7 +32,7 @@ def test_train_evaluate_and_repeat_from_the_written_config(tmp_path, capsys):
         == "Trained for 2,000 steps. The run is in my run. Next: lsc evaluate 'my run'\n"
     )
     assert "2000/2000" in done.stderr
-    assert "warn" not in done.stderr.lower()
+    assert [line for line in done.stderr.splitlines() if line and "/2000 [" not in line] == []
     rows = list(csv.DictReader((run / "progress.csv").read_text().splitlines()))
     assert [int(row["num_env_steps_sampled_lifetime"]) for row in rows] == [*range(400, 2001, 400)]
     assert float(rows[-1]["epsilon"]) == 0.02
@@ -95,7 +97,13 @@ def test_list_names_everything(capsys):
     [
         ("train", "No env is set"),
         ("train --env becon", "Did you mean 'beacon'"),
-        ("train --env beacon --steps 0", "--steps"),
+        ("train --env beacon --steps 0", "steps=0"),
+        ("train --env beacon --checkpoint-seconds -1", "--checkpoint-seconds"),
+        ("train --env beacon --resume", "needs --out"),
+        ("train --resume --out nowhere", "no run to resume"),
+        ("train --env beacon --resume --out .", "not an empty folder"),
+        ("train --env beacon --address nowhere", "HOST:PORT"),
+        ("export nobody --out there", "no team 'nobody'"),
         ("train --env beacon --set gama=1", "Did you mean 'gamma'"),
         ("train --env beacon --set gamma", "KEY=VALUE"),
         ("train --env battle_stock --set env_config.opponent=", "KEY=VALUE"),
@@ -130,3 +138,35 @@ def test_settings_as_people_type_them(tmp_path, encoding):
         "env_config": {"opponent": None, "map_size": 80},
         "hiddens": [8, 4],
     }
+
+
+def test_a_file_may_use_dotted_keys_but_gives_none_twice(tmp_path):
+    file = tmp_path / "c.yaml"
+    file.write_text("env_config.map_size: 80\nenv_config:\n  max_steps: 9\n")
+    assert read_settings(file) == {"env_config": {"map_size": 80, "max_steps": 9}}
+    file.write_text("lr: 1\ngamma: 1\nlr: 2\n")
+    with pytest.raises(ValueError, match="line 3 gives 'lr' again"):
+        read_settings(file)
+
+
+def test_written_settings_read_back_the_same(tmp_path):
+    settings = {"lr": 1e-4, "env_config": {"opponent": "1e5", "name": "None", "é": None}}
+    write_settings(tmp_path / "c.yaml", settings)
+    assert read_settings(tmp_path / "c.yaml") == settings
+
+
+def test_export_writes_the_team_alone_and_overwrites_nothing(tmp_path, capsys):
+    checkpoint, out = Path(__file__).parent / "fixtures" / "format1", tmp_path / "my team"
+    assert main(["export", str(checkpoint), "--out", str(out)]) == 0
+    assert main(["export", "strong", "--out", str(out)]) == 2
+    assert "exists already" in capsys.readouterr().err
+    assert [path.name for path in out.iterdir()] == ["team.safetensors"]
+    assert same_weights(*(load_team(path).network.state_dict() for path in (checkpoint, out)))
+
+
+def test_a_head_that_does_not_answer_is_named_at_once(capsys):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert main(["train", "--env", "beacon", "--address", address]) == 2
+    assert f"Cannot reach a Ray head at {address}" in capsys.readouterr().err

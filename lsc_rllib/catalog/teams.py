@@ -23,8 +23,8 @@ def load_team(source: str | Path) -> Team:
             f"There is no team {str(source)!r}: it is not a file, a folder "
             f"or a shipped team ({', '.join(SHIPPED)})."
         )
-    # A Tune trial that was resumed and then killed has a checkpoint newer than its own team file.
-    files = [*path.glob(FILE_NAME), *sorted(path.glob(f"checkpoint_*/{FILE_NAME}"))[-1:]]
+    # A run or trial that was killed may have a checkpoint newer than its own team file.
+    files = [*path.glob(FILE_NAME), *sorted(path.glob(f"checkpoint*/{FILE_NAME}"))[-1:]]
     if not files:
         raise FileNotFoundError(f"The folder {path} holds no {FILE_NAME} and no checkpoint.")
     return max(map(Team.load, files), key=lambda team: team.origin.steps)

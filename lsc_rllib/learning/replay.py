@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from sys import getsizeof
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class _Step:
     """One team step: a span of the frames that it came in."""
 
     frames: Frames
+    arrival: int  # How many frames came before these.
     start: int
     end: int
     time: int
@@ -48,15 +50,18 @@ class Replay:
         self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
         self._steps: deque[_Step] = deque()  # Those whose outcome is known.
         self._waiting: dict[int, _Step] = {}  # Each running episode's latest.
+        self._arrivals = count()
+        self._forgotten = 0  # The arrival of the step that was last pushed out.
 
     def __len__(self) -> int:
         return len(self._steps)
 
     def add(self, frames: Frames) -> None:
         # Batches from remote workers would otherwise pin Ray's object store.
-        frames = Frames(*(np.require(column, requirements=["O", "W"]) for column in frames))
-        agent_bytes = sum(map(getsizeof, frames)) / max(len(frames.ids), 1)
-        start = 0
+        frames = Frames(*(np.require(column, requirements="W") for column in frames))
+        held = sum(column.nbytes + getsizeof(column[:0]) for column in frames)
+        agent_bytes = held / max(len(frames.ids), 1)
+        arrival, start = next(self._arrivals), 0
         for size, episode, time, acted, terminated in zip(
             frames.sizes.tolist(),
             frames.episodes.tolist(),
@@ -66,7 +71,7 @@ class Replay:
             strict=True,
         ):
             nbytes = round(size * agent_bytes) + _STEP_OVERHEAD
-            step = _Step(frames, start, start + size, time, nbytes)
+            step = _Step(frames, arrival, start, start + size, time, nbytes)
             start += size
             previous = self._waiting.pop(episode, None)
             if previous and previous.time + 1 == time:
@@ -74,10 +79,17 @@ class Replay:
                 previous.nbytes += 0 if acted else nbytes  # Nothing else keeps a last frame.
                 self._keep(previous)
             if terminated:
-                step.next = _Step(frames, 0, 0, time + 1, 0)  # Nobody's return goes on.
+                step.next = _Step(frames, arrival, 0, 0, time + 1, 0)  # Nobody's return goes on.
                 self._keep(step)
             elif acted:
                 self._waiting[episode] = step
+        # A worker that died leaves episodes that nothing will continue.
+        self._waiting = {e: s for e, s in self._waiting.items() if s.arrival >= self._forgotten}
+
+    def frames(self) -> list[Frames]:
+        """What to `add` to an empty replay to get this one."""
+        held = {part.arrival: part.frames for s in self._steps for part in (s, s.next) if part}
+        return [held[arrival] for arrival in sorted(held)]
 
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
         return self.transitions(rng.integers(len(self), size=size).tolist())
@@ -122,7 +134,8 @@ class Replay:
         self._steps.append(step)
         self.nbytes += step.nbytes
         while self.nbytes > self._capacity and len(self._steps) > 1:
-            self.nbytes -= self._steps.popleft().nbytes
+            oldest = self._steps.popleft()
+            self.nbytes, self._forgotten = self.nbytes - oldest.nbytes, oldest.arrival
 
 
 def _gather(steps: Sequence[_Step], column: str) -> np.ndarray:

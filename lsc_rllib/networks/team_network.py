@@ -1,7 +1,7 @@
 """The one network of a team: weights, election, messages and Q-values."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -40,6 +40,14 @@ class Architecture(NetworkOptions):
 
     topology: Topology
     spaces: Spaces
+
+    def check_same_network(self, saved: Mapping[str, Any]) -> None:
+        """Refuse the weights of another architecture. They fit any `cluster_radius`."""
+        for key, value in self.parse(saved):
+            if key != "cluster_radius" and value != getattr(self, key):
+                raise ValueError(
+                    f"The saved network has {key}={value}, but this one has {getattr(self, key)}."
+                )
 
 
 class Output(NamedTuple):

@@ -1,52 +1,28 @@
 """LSC's configuration."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
-import ray
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.callbacks import make_multi_callbacks
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
 from lsc_rllib.catalog.methods import METHODS, make_recipe
 from lsc_rllib.learning.recipe import Recipe
-from lsc_rllib.options import Options, look_up, unknown
+from lsc_rllib.options import look_up
+from lsc_rllib.plugin.checks import check_section, check_settings, unknown_key
 from lsc_rllib.plugin.envs import is_registered
 from lsc_rllib.plugin.model import LSCModel
+from lsc_rllib.plugin.resources import learner_cpus
 from lsc_rllib.plugin.worker import LockstepWorker
 
-_OWN = ("method", "preset", *Recipe.model_fields)
+_OWN = ("method", "preset", "store_buffer_in_checkpoints", *Recipe.model_fields)
 _DERIVED = (*Recipe.model_fields, "num_cpus_for_main_process")
 _ADDED_BY_RAY = ("class", "__stdout_file__", "__stderr_file__", "__trial_info__", "worker_index")
-
-# RLlib settings of which LSC supports one value.
-_FIXED = {
-    "framework_str": "torch",
-    "enable_rl_module_and_learner": False,
-    "enable_env_runner_and_connector_v2": False,
-    "is_multi_agent": False,
-    "evaluation_duration_unit": "episodes",
-    "count_steps_by": "env_steps",
-    "input_": "sampler",
-    "output": None,
-    "observation_filter": "NoFilter",
-    "clip_rewards": None,
-}
-
-
-class _Sampling(Options):
-    """The ranges of the RLlib settings that LSC reads itself."""
-
-    model_config = ConfigDict(strict=True)
-
-    seed: int | None = Field(ge=0, lt=2**31)
-    num_env_runners: NonNegativeInt
-    num_envs_per_env_runner: PositiveInt
-    rollout_fragment_length: PositiveInt
-    evaluation_duration: PositiveInt
 
 
 class LSCConfig(AlgorithmConfig):
@@ -64,6 +40,7 @@ class LSCConfig(AlgorithmConfig):
             self.__dict__.pop(key, None)
         self.method = "lsc"
         self.preset = "fast"
+        self.store_buffer_in_checkpoints = False
 
         self.enable_rl_module_and_learner = False
         self.enable_env_runner_and_connector_v2 = False
@@ -71,30 +48,41 @@ class LSCConfig(AlgorithmConfig):
         self.model["custom_model"] = LSCModel
         self.exploration_config = {"type": "StochasticSampling"}  # Required, and never used.
         self._disable_preprocessor_api = True
+        self.create_env_on_local_worker = True
         self.normalize_actions = False
         self.num_envs_per_env_runner = 16
         self.rollout_fragment_length = 5
         self.min_sample_timesteps_per_iteration = 2000
         self.metrics_num_episodes_for_smoothing = 32
         self.log_sys_usage = False
+        # Training waits out both, which RLlib has at a minute and half a minute.
+        self.delay_between_env_runner_restarts_s = 1.0
+        self.env_runner_health_probe_timeout_s = 0.5
         self.evaluation_config = {"explore": False}
 
     def __getattr__(self, key: str) -> Any:
         if key in Recipe.model_fields:
             return getattr(self.recipe(), key)
         if key == "num_cpus_for_main_process":
-            return self._learner_cpus()
+            return learner_cpus(self.runner_resources()["CPU"])
         raise AttributeError(f"{type(self).__name__} has no setting {key!r}.")
 
     def recipe(self) -> Recipe:
         explicit = {key: value for key, value in vars(self).items() if key in Recipe.model_fields}
         return make_recipe(self.preset, self.env, explicit)
 
+    def runner_resources(self) -> dict[str, float]:
+        """What the remote workers take in all."""
+        runners = self.num_env_runners + self.evaluation_num_env_runners
+        each = {"CPU": self.num_cpus_per_env_runner, "GPU": self.num_gpus_per_env_runner}
+        each |= self.custom_resources_per_env_runner
+        return {name: runners * amount for name, amount in each.items()}
+
     def training(self, **settings: Any) -> Self:
         """Set `method`, `preset`, any recipe setting, or any of RLlib's own training settings."""
         known = [*_OWN, *signature(super().training).parameters]
         for key in settings.keys() - known:
-            raise unknown("training setting", key, known)
+            raise unknown_key("training setting", key, known)
         super().training(**{key: value for key, value in settings.items() if key not in _OWN})
         for key in settings.keys() & _OWN:
             setattr(self, key, settings[key])
@@ -102,47 +90,62 @@ class LSCConfig(AlgorithmConfig):
 
     def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:
         """RLlib's own takes any key, so a misspelt one would do nothing."""
-        known = {*vars(self), *_DERIVED, *_ADDED_BY_RAY, "multiagent"}
-        for key in config_dict:
-            if self._translate_special_keys(key, warn_deprecated=False) not in known:
-                raise unknown("config key", key, known)
-        if not isinstance(env_config := config_dict.get("env_config", {}), Mapping):
-            raise ValueError(f"env_config must hold keys and values, not {env_config!r}.")
+        if "class" in config_dict:
+            return super().update_from_dict(self._fit_saved(config_dict))
+        self._check_keys(config_dict)
+        sections = {"multiagent": signature(self.multi_agent).parameters, "model": self.model}
+        for name in ("env_config", "exploration_config", "optimizer", *sections):
+            check_section(name, config_dict.get(name, {}), sections.get(name))
+        if not isinstance(config_dict.get("evaluation_config"), AlgorithmConfig | None):
+            check_section("evaluation_config", config_dict["evaluation_config"])
         return super().update_from_dict(config_dict)
 
     def validate(self) -> None:
+        self._check_keys(vars(self))
         look_up("method", self.method, METHODS)
         self.recipe()
-        _Sampling.parse({key: self[key] for key in _Sampling.model_fields}, "config key")
-        for key, value in _FIXED.items():
-            if self[key] != value:
-                raise ValueError(f"LSC needs {key}={value!r}, not {self[key]!r}.")
+        check_settings(self, type(self)())
         if self.env is None:
             raise ValueError(f"No env is set. Choose from: {', '.join(ENVIRONMENTS)}.")
         if isinstance(self.env, str) and (self.env in ENVIRONMENTS or not is_registered(self.env)):
             make_scenario(self.env, self._anchored_env_config())
         super().validate()
+        if not self.in_evaluation:  # RLlib would look only once the training workers are up.
+            self.get_evaluation_config_object().validate()
 
     def freeze(self) -> None:
         if not self._is_frozen:
             self.__dict__.update(self.recipe())
             self.num_cpus_for_main_process: int = self.num_cpus_for_main_process
             self.env_config = self._anchored_env_config()
+            if isinstance(self.callbacks_class, list | tuple):
+                self.callbacks_class: Any = make_multi_callbacks(self.callbacks_class)
         super().freeze()
 
     def get_state(self) -> dict[str, Any]:
-        self.recipe()  # RLlib drops values of -1, which would turn an error into a default.
-        return super().get_state()
+        # RLlib drops values of -1, which would turn an error into a default.
+        default = vars(type(self)())
+        dropped = {key: -1 for key, value in vars(self).items() if value == -1 != default.get(key)}
+        return dropped | super().get_state()
+
+    def _validate_callbacks_settings(self) -> None:
+        """RLlib refuses functions on the old API stack, but our worker calls them."""
+
+    def _check_keys(self, keys: Iterable[str]) -> None:
+        known = {*vars(type(self)()), *_DERIVED, *_ADDED_BY_RAY, "multiagent"}
+        for key in keys:
+            if self._translate_special_keys(key, warn_deprecated=False) not in known:
+                names = {"callbacks", "framework", *(name for name in known if name[0] != "_")}
+                raise unknown_key("config key", key, names)
+
+    def _fit_saved(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """A checkpoint's settings, less the GPUs and the RLlib keys that this machine lacks."""
+        fitted = {key: value for key, value in saved.items() if key in (*vars(self), *_DERIVED)}
+        fitted["model"] = self.model | {"custom_model": saved["model"]["custom_model"]}
+        if not torch.cuda.is_available():
+            fitted |= {"num_gpus": 0, "num_gpus_per_env_runner": 0}
+        return fitted
 
     def _anchored_env_config(self) -> dict[str, Any]:
         # A Tune trial runs in a folder of its own.
         return anchor_paths(self.env_config, Path(os.getenv("TUNE_ORIG_WORKING_DIR", Path.cwd())))
-
-    def _learner_cpus(self) -> int:
-        """Two where they are to be had: a trial that asks for more than exist waits for ever."""
-        cpus = [os.cpu_count() or 1]
-        if ray.is_initialized():
-            cpus = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
-        runners = self.num_env_runners + self.evaluation_num_env_runners
-        spare = sum(cpus) - runners * self.num_cpus_per_env_runner
-        return 2 if min(max(cpus), spare) >= 2 else 1

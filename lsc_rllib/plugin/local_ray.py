@@ -1,9 +1,11 @@
-"""An embedded Ray that keeps to this machine."""
+"""Starting an embedded Ray that keeps to this machine, or joining a cluster."""
 
 import logging
 import os
+import socket
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, services
@@ -21,3 +23,25 @@ def start_local_ray(**options: Any) -> None:
             **{"address": "local", "include_dashboard": False, "logging_level": logging.WARNING}
             | options
         )
+
+
+def ensure_ray() -> None:
+    """Where RLlib would start a Ray of its own, which reaches off the machine, start ours."""
+    if not ray.is_initialized():
+        if services.get_ray_address_from_environment(None, None) in (None, "local"):
+            start_local_ray()
+        else:
+            ray.init()
+
+
+def join_cluster(address: str) -> None:
+    """Connect to the head at HOST:PORT, or with "auto" to the cluster this machine is part of."""
+    if address != "auto":
+        head = urlsplit(f"//{address}")
+        try:  # Ray itself would go on trying for minutes.
+            if head.path or not head.hostname or not head.port:
+                raise ValueError("it must be HOST:PORT or auto")
+            socket.create_connection((head.hostname, head.port), timeout=5).close()
+        except (OSError, ValueError) as error:
+            raise ConnectionError(f"Cannot reach a Ray head at {address}: {error}.") from None
+    ray.init(address=address, logging_level=logging.WARNING)

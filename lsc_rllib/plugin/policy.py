@@ -18,7 +18,7 @@ from lsc_rllib.learning.player import Decision, decide
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.learning.replay import Transitions
 from lsc_rllib.plugin.model import LSCModel
-from lsc_rllib.plugin.seeds import random_stream
+from lsc_rllib.plugin.seeds import Streams
 from lsc_rllib.structure.cbrp import check_positions
 
 Weights = dict[str, np.ndarray]
@@ -33,7 +33,7 @@ class LSCPolicy(TorchPolicyV2):
         self.recipe = Recipe.parse({key: config[key] for key in Recipe.model_fields})
         super().__init__(observation_space, action_space, config)
         self.target_model = deepcopy(self.model).requires_grad_(False)
-        self._rng = random_stream(config, "exploration", config.get("worker_index", 0))
+        self._streams = Streams(config, config.get("worker_index", 0))
         # Listed once: walking the modules costs more than a small update's arithmetic.
         self._online: list[Tensor] = list(self.model.parameters())
         self._target: list[Tensor] = list(self.target_model.parameters())
@@ -48,7 +48,8 @@ class LSCPolicy(TorchPolicyV2):
         return self.recipe.epsilon_at(self.global_timestep)
 
     def decide(self, agents: Agents, previous_heads: np.ndarray, explore: bool) -> Decision:
-        choose = partial(epsilon_greedy, epsilon=self.epsilon, rng=self._rng) if explore else greedy
+        rng = self._streams.get("exploration", self.global_timestep)
+        choose = partial(epsilon_greedy, epsilon=self.epsilon, rng=rng) if explore else greedy
         return decide(self.model.run, agents, previous_heads, choose)
 
     def compute_actions(
@@ -117,17 +118,22 @@ class LSCPolicy(TorchPolicyV2):
         return _copy_weights(self.model)
 
     def get_state(self) -> dict[str, Any]:
-        state = super().get_state() | {"target_weights": _copy_weights(self.target_model)}
-        state["connector_configs"] = {}  # Unused, and pickled as bytecode.
-        return _own_optimizer(state)
+        return _own_optimizer(super().get_state()) | {
+            "target_weights": _copy_weights(self.target_model),
+            "streams": self._streams.get_state(),
+            "connector_configs": {},  # Unused, and pickled as bytecode.
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        config = self.config
-        super().set_state(_own_optimizer(state))
-        self.config: dict[str, Any] = config  # RLlib swaps in the saved one, `explore` and all.
+        state = _own_optimizer(state)
+        # RLlib would swap in the saved config, with its `explore` and `lr`.
+        saved = state.pop("policy_spec")["config"]["model"]["custom_model_config"]
+        self.model.network.architecture.check_same_network(saved["architecture"])
+        super().set_state(state)
         self.num_grad_updates: int = state["num_grad_updates"]
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
         self.target_model.load_state_dict(weights)
+        self._streams.set_state(state.get("streams", {}))
 
 
 def _copy_weights(model: LSCModel) -> Weights:

@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.evaluation.episode_v2 import EpisodeV2
 from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
@@ -15,7 +16,7 @@ from lsc_rllib.envs.arena import Arena
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.rollout import Rollout
 from lsc_rllib.plugin.envs import TeamEnv
-from lsc_rllib.plugin.seeds import random_stream
+from lsc_rllib.plugin.seeds import Purpose, Streams
 
 
 class LockstepWorker(RolloutWorker):
@@ -23,27 +24,42 @@ class LockstepWorker(RolloutWorker):
 
     def __init__(self, *, env_creator: Callable[[Any], Any], **kwargs: Any) -> None:
         super().__init__(env_creator=partial(TeamEnv, env_creator), **kwargs)
-        self._evaluation_rng = random_stream(self.config, "evaluation", self.worker_index)
-        if self.env is not None:
-            rng = random_stream(self.config, "worlds", self.worker_index)
-            self.sampler = self.input_reader = _Sampler(self, rng, self.config.explore)
+        self._streams = Streams(self.config, self.worker_index)
+        self.sampler: _Sampler | None = None  # Made on first use, when the run's steps are known.
+
+    def stream(self, purpose: Purpose) -> np.random.Generator:
+        return self._streams.get(purpose, self.global_vars["timestep"])
 
     def sample(self, **kwargs: Any) -> SampleBatch:
+        self.sampler = self.sampler or _Sampler(self, self.stream("worlds"), self.config.explore)
         length = self.config.rollout_fragment_length
         frames = Frames.join([frame for _ in range(length) for frame in self.sampler.step()])
         batch = SampleBatch(frames._asdict())
         batch.count = self.total_rollout_fragment_length
-        self.callbacks.on_sample_end(worker=self, samples=batch)
+        self.call_back("on_sample_end", samples=batch)
         return batch
 
     def play(self, episodes: int) -> tuple[list[RolloutMetrics], int]:
         """Play exactly so many new episodes, apart from training; also count the agent steps."""
         explore = self.config.in_evaluation and self.config.explore
-        sampler = _Sampler(self, self._evaluation_rng, explore, episodes)
+        sampler = _Sampler(self, self.stream("evaluation"), explore, episodes)
         agent_steps = 0
         while len(sampler.finished) < episodes:
             agent_steps += sum(frames.agent_steps for frames in sampler.step())
         return sampler.finished, agent_steps
+
+    def call_back(self, name: str, **arguments: Any) -> None:
+        functions = getattr(self.config, f"callbacks_{name}")
+        make_callback(name, self.callbacks, functions, kwargs={"worker": self, **arguments})
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"streams": self._streams.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._streams.set_state(state.get("streams", {}))
+        self.sampler = None  # An engine's state cannot be saved, so episodes start anew.
+        self.set_global_vars({"timestep": self.get_policy().global_timestep})
 
 
 class _Sampler:
@@ -63,19 +79,19 @@ class _Sampler:
         )
 
     def step(self) -> list[Frames]:
-        worker, callbacks = self._worker, self._worker.callbacks
+        worker = self._worker
         for world in self._rollout.restart():
             episode = EpisodeV2(world, worker.policy_map, worker.policy_mapping_fn, worker=worker)
             episode.total_env_steps = 0
             self._episodes[world] = episode
-            self._call(callbacks.on_episode_created, world)
-            self._call(callbacks.on_episode_start, world)
+            self._call("on_episode_created", world)
+            self._call("on_episode_start", world)
         frames = self._rollout.step()
         returns = self._rollout.tally.returns.tolist()
         for world, episode in list(self._episodes.items()):
             episode.total_env_steps += 1
             episode.total_reward = returns[world]
-            self._call(callbacks.on_episode_step, world)
+            self._call("on_episode_step", world)
             if not self._rollout.arena.running[world]:
                 self._finish(world)
         return frames
@@ -87,7 +103,7 @@ class _Sampler:
     def _finish(self, world: int) -> None:
         episode = self._episodes[world]
         episode.custom_metrics |= self._rollout.measures(world)
-        self._call(self._worker.callbacks.on_episode_end, world)
+        self._call("on_episode_end", world)
         del self._episodes[world]
         self.finished.append(
             RolloutMetrics(
@@ -100,9 +116,9 @@ class _Sampler:
             )
         )
 
-    def _call(self, callback: Callable[..., None], world: int) -> None:
-        callback(
-            worker=self._worker,
+    def _call(self, name: str, world: int) -> None:
+        self._worker.call_back(
+            name,
             base_env=self._worker.env,
             policies=self._worker.policy_map,
             episode=self._episodes[world],

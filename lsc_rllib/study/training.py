@@ -1,42 +1,117 @@
 """One training run in this process, with a progress bar and a folder of results."""
 
 import csv
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from math import isnan
 from pathlib import Path
+from threading import Event, current_thread, main_thread
+from time import monotonic
 from typing import Any
 
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from lsc_rllib.files import drafting
 from lsc_rllib.plugin.algorithm import LSC
+from lsc_rllib.plugin.checkpoints import STATE_FILE
+from lsc_rllib.settings import write_settings
 from lsc_rllib.team import FILE_NAME
 
+SETTINGS_FILE = "config.yaml"
 _STEPS = "num_env_steps_sampled_lifetime"
 _SHOWN = ("return", "kills", "deaths", "win_rate")
 
 
-def train(algo: LSC, steps: int, folder: str | Path) -> None:
-    """Train to `steps`, writing progress.csv; then, or on Ctrl-C, the team and a checkpoint.
+def train(
+    algo: LSC,
+    steps: int,
+    folder: str | Path,
+    *,
+    resume: bool = False,
+    checkpoint_seconds: float = 60,
+    settings: Mapping[str, Any] | None = None,
+) -> None:
+    """Train to `steps`, keeping progress.csv, a checkpoint and the team in `folder`.
 
-    A folder that already holds a run is refused.
+    It saves every `checkpoint_seconds`, at the end, and on Ctrl-C or SIGTERM, which it then passes
+    on as KeyboardInterrupt. A folder that holds a run is refused unless `resume` is set, which
+    goes on from its checkpoint. `settings` are written to config.yaml.
     """
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
+    checkpoint, progress = folder / "checkpoint", folder / "progress.csv"
+    with _alone_in(folder), _interruption() as interrupted:
+        if not resume and any(path.exists() for path in (progress, checkpoint, folder / FILE_NAME)):
+            raise FileExistsError(f"{folder} already holds a run. Resume it, or choose another.")
+        if (checkpoint / STATE_FILE).exists():
+            algo.restore(checkpoint)
+        elif (folder / FILE_NAME).exists():
+            raise FileExistsError(f"{folder} has a team but no checkpoint to resume from.")
+        if settings:
+            write_settings(folder / SETTINGS_FILE, settings)
+        _rewind(progress, algo.steps)
+
+        with (
+            progress.open("a", newline="", buffering=1) as file,
+            tqdm(
+                total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1
+            ) as bar,
+        ):
+            log, due, done = csv.writer(file), monotonic() + checkpoint_seconds, False
+            while not done:
+                if algo.steps < steps:
+                    row = _row(algo.train(), algo.measure_names)
+                    log.writerows([row.values()] if file.tell() else [row.keys(), row.values()])
+                    shown = [name for name in _SHOWN if name in row and not isnan(row[name])]
+                    bar.set_postfix({name: f"{row[name]:.4g}" for name in shown}, refresh=False)
+                    bar.update(min(algo.steps, steps) - bar.n)
+                done = algo.steps >= steps or interrupted.is_set()
+                if done or monotonic() >= due:
+                    algo.save(checkpoint)
+                    algo.get_team().save(folder / FILE_NAME)
+                    due = monotonic() + checkpoint_seconds
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    with (
-        (folder / "progress.csv").open("x", newline="", buffering=1) as file,
-        tqdm(total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1) as bar,
-    ):
-        log = csv.writer(file)
-        try:
-            while bar.n < steps:
-                result = algo.train()
-                row = _row(result, algo.measure_names)
-                log.writerows([row.values()] if file.tell() else [row.keys(), row.values()])
-                shown = {name: row[name] for name in _SHOWN if name in row and not isnan(row[name])}
-                bar.set_postfix({name: f"{value:.4g}" for name, value in shown.items()}, False)
-                bar.update(min(result[_STEPS], steps) - bar.n)
-        finally:
-            algo.get_team().save(folder / FILE_NAME)
-            algo.save(str(folder.resolve() / "checkpoint"))
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise FileExistsError(f"Another process is training in {folder}.") from None
+    with held:
+        yield
+
+
+@contextmanager
+def _interruption() -> Iterator[Event]:
+    """Hold back the first signal, so that no update is saved half done. A second acts at once."""
+    interrupted = Event()
+
+    def handle(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    signals = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    previous = {number: signal.signal(number, handle) for number in signals}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+def _rewind(progress: Path, steps: int) -> None:
+    """Drop the rows that came after the checkpoint, and a line that a crash cut short."""
+    if progress.exists():
+        *lines, _ = progress.read_bytes().split(b"\n")
+        kept = lines[:1] + [line for line in lines[1:] if int(line.split(b",")[0]) <= steps]
+        with drafting(progress) as draft:
+            draft.write_bytes(b"".join(line + b"\n" for line in kept))
 
 
 def _row(result: dict[str, Any], measures: list[str]) -> dict[str, float]:

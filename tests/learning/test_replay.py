@@ -1,4 +1,5 @@
 import tracemalloc
+import weakref
 
 import numpy as np
 from helpers import frame
@@ -32,3 +33,24 @@ def test_the_newest_steps_are_kept_within_the_byte_limit():
     assert 0.9 * limit < held < 1.15 * limit
     episodes = replay.transitions(range(len(replay))).agents.views[:, 2]
     assert set(episodes) == set(range(int(episodes.min()), 600))
+
+
+def test_its_frames_rebuild_a_replay_that_has_forgotten_some():
+    replay, copy = Replay(20_000, 3, 0.9), Replay(20_000, 3, 0.9)
+    for time in range(0, 60, 3):
+        for episode in (1, 2):
+            replay.add(Frames.join([frame(time + i, {0: i, 4: time}, episode) for i in range(3)]))
+    for frames in replay.frames():
+        copy.add(frames)
+    assert len(copy) == len(replay) < 100
+    np.testing.assert_equal(*(each.transitions(range(len(replay))) for each in (copy, replay)))
+
+
+def test_the_episodes_of_a_dead_worker_are_let_go():
+    replay, lost = Replay(20_000, 1, 1.0), frame(0, {0: 1}, episode=9)
+    replay.add(lost)
+    views = weakref.ref(lost.views)
+    del lost
+    for time in range(100):
+        replay.add(frame(time, {0: 1}))
+    assert views() is None

@@ -1,18 +1,20 @@
+import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 import ray
-from helpers import SMALL, same_weights
+from helpers import SMALL, STEPS, same_weights
 from ray import tune
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.tune.utils import flatten_dict
 
 import lsc_rllib
-from lsc_rllib import LSC, evaluate, load_team
+from lsc_rllib import evaluate, load_team
 
-STEPS = "num_env_steps_sampled_lifetime"
 BATTLE = {"map_size": 20, "max_steps": 15}
 
 
@@ -50,7 +52,7 @@ def test_tune_run_trains_reports_and_leaves_a_team_also_after_a_shutdown(tmp_pat
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=cpus == 1),
             verbose=0,
         ).trials
-        assert trial.placement_group_factory.required_resources == {"CPU": cpus}
+        assert trial.placement_group_factory.required_resources == {"CPU": cpus, "memory": 8e8}
         result = trial.last_result
         assert result[STEPS] == load_team(trial.path).origin.steps == 400
         assert result["episode_reward_mean"] == result["return"]
@@ -109,31 +111,6 @@ def test_self_play_trains_on_both_teams(build):
     assert result["num_env_steps_trained"] == 2 * (200 - 40)
 
 
-def test_a_checkpoint_holds_the_learner_and_the_team(build, tmp_path):
-    algo = build(cluster_radius=3)
-    algo.train()
-    algo.save(str(tmp_path))
-    restored = LSC.from_checkpoint(str(tmp_path))
-    saved, loaded = algo.get_policy().get_state(), restored.get_policy().get_state()
-    for part in ("weights", "target_weights"):
-        assert same_weights(saved[part], loaded[part])
-    np.testing.assert_equal(saved["_optimizer_variables"], loaded["_optimizer_variables"])
-    assert restored.get_policy().epsilon == algo.get_policy().epsilon < 1
-    assert evaluate(tmp_path, 2) == evaluate(algo.get_team(), 2) == evaluate(restored.get_team(), 2)
-    result = restored.train()
-    assert (result[STEPS], result["num_env_steps_trained"]) == (400, 2 * (200 - 40))
-
-
-@pytest.mark.usefixtures("build")
-def test_a_checkpoint_and_team_of_format_1_open_whole():
-    folder = Path(__file__).parents[1] / "fixtures" / "format1"
-    team, algo = load_team(folder), LSC.from_checkpoint(str(folder))
-    assert same_weights(team.network.state_dict(), algo.get_team().network.state_dict())
-    assert evaluate(team, 4)["return"] == 2.5
-    assert algo.get_policy().num_grad_updates == 20
-    assert algo.train()[STEPS] == 400
-
-
 def test_callbacks_see_every_episode(build):
     class Count(RLlibCallback):
         def on_episode_start(self, *, episode, **kwargs):
@@ -150,6 +127,38 @@ def test_callbacks_see_every_episode(build):
     assert result["num_episodes"] == 4 * (50 // 7)
 
 
+def test_callbacks_may_be_functions_or_a_list_of_classes(build):
+    class Mark(RLlibCallback):
+        def on_train_result(self, *, result, **kwargs):
+            result["marks"] = result.get("marks", 0) + 1
+
+    def note(*, episode, **kwargs):
+        episode.custom_metrics["noted"] = episode.length
+
+    result = build(
+        callbacks=[Mark, Mark],
+        callbacks_on_episode_end=note,
+        callbacks_on_train_result=lambda result, **kwargs: result.update(seen=True),
+    ).train()
+    assert (result["marks"], result["seen"]) == (2, True)
+    assert result["env_runners"]["custom_metrics"]["noted_mean"] == 7
+
+
+def test_every_figure_of_a_result_is_documented(build):
+    algo = build(
+        env="battle_stock", env_config=BATTLE, evaluation_interval=1, evaluation_duration=1
+    )
+    algo.train()
+    result = algo.train()
+    del result["config"]
+    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    patterns = re.findall("`([^`]+)`", page)
+    names = {part for key in flatten_dict(result) for part in key.split("/")}
+    ours = {f"{name}_{end}" for name in algo.measure_names for end in ("mean", "min", "max")}
+    words = [word for pattern in patterns for word in pattern.split("/") if word != "*"]
+    assert [name for name in names - ours if not any(fnmatch(name, word) for word in words)] == []
+
+
 def test_evaluation_plays_the_episodes_asked_for_and_leaves_training_alone(build):
     plain, evaluated = build(), build(evaluation_duration=5)
     for _ in range(2):
@@ -159,33 +168,13 @@ def test_evaluation_plays_the_episodes_asked_for_and_leaves_training_alone(build
     assert same_weights(plain.get_policy().get_weights(), evaluated.get_policy().get_weights())
 
 
-def test_remote_workers_sample_different_episodes_get_weights_and_evaluate(build):
-    algo = build(
-        num_env_runners=2,
-        evaluation_num_env_runners=1,
-        evaluation_interval=1,
-        evaluation_duration=3,
-    )
-    for _ in range(2):
-        result = algo.train()
-        assert result["evaluation"]["env_runners"]["num_episodes"] == 3
-    assert result["num_env_steps_trained"] == 400 - 40
-
-    def probe(worker):
-        policy = worker.get_policy()
-        return worker.sample()["positions"], policy.get_weights(), policy.epsilon
-
-    first, second = algo.env_runner_group.foreach_env_runner(probe, local_env_runner=False)
-    assert not np.array_equal(first[0], second[0])
-    assert same_weights(first[1], algo.get_policy().get_weights())
-    assert first[2] == algo.get_policy().epsilon
-
-
 def test_what_cannot_be_trained_is_refused(build):
     tune.register_env("cart", lambda _: gymnasium.make("CartPole-v1"))
     for config, cause in [
         ({"env": "cart"}, "make_env"),
         ({"replay_bytes": 100}, "cannot hold one batch"),
+        ({"replay_bytes": 10**15}, "asks for 1,000,000.0 GB"),
+        ({"num_env_runners": 3, "evaluation_num_env_runners": 2}, "needs 5 CPUs, but .* has 4"),
         ({"env": "battle_large_perception", "env_config": {"opponent": None}}, "different spaces"),
     ]:
         with pytest.raises(ValueError, match=cause):

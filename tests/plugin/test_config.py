@@ -56,6 +56,22 @@ def test_schedules_run_over_schedule_steps_and_then_hold():
         ({"seed": -1}, "seed=-1"),
         ({"num_envs_per_env_runner": 0}, "num_envs_per_env_runner=0"),
         ({"enable_rl_module_and_learner": True}, "enable_rl_module_and_learner=False"),
+        ({"enable_env_runner_and_connector_v2": True}, "old API stack"),
+        ({"evaluation_config": {"explor": True}}, "Did you mean 'explore'"),
+        ({"evaluation_config": {"env_config": {"mapsize": 9}}}, "Did you mean 'map_size'"),
+        ({"evaluation_config": 3}, "evaluation_config must hold keys"),
+        ({"multiagent": {"polices": {}}}, "Did you mean 'policies'"),
+        ({"model": {"fcnet_hidens": [8]}}, "Did you mean 'fcnet_hiddens'"),
+        ({"model": {"fcnet_hiddens": [8]}}, "does not read model.fcnet_hiddens.*embedding_size"),
+        ({"exploration_config": {"final_epsilon": 0.1}}, "Use epsilon_curve"),
+        ({"optimizer": {"eps": 0.1}}, "does not read optimizer.eps"),
+        ({"replay_buffer_config": {"capacity": 9}}, "LSC has 'replay_bytes'"),
+        ({"callback": None}, "Did you mean 'callbacks'"),
+        ({"batch_mode": "complete_episodes"}, "batch_mode"),
+        ({"num_gpus_per_learner": 1}, "Use num_gpus"),
+        ({"num_gpus": 2}, "num_gpus=2"),
+        ({"num_env_runners": "two"}, "num_env_runners='two'"),
+        ({"evaluation_interval": -2}, "evaluation_interval=-2"),
         ({"policies": {"a", "b"}}, "is_multi_agent"),
     ],
 )
@@ -67,5 +83,13 @@ def test_bad_settings_are_refused_with_their_cause(settings, cause):
 def test_training_refuses_a_misspelt_name_and_minus_one():
     with pytest.raises(ValueError, match="Did you mean 'n_step'"):
         LSCConfig().training(n_steps=1)
-    with pytest.raises(ValueError, match="n_step=-1"):
-        LSCConfig().environment("beacon").training(n_step=-1).build_algo()
+    for key in ("n_step", "seed", "num_env_runners"):
+        with pytest.raises(ValueError, match=f"{key}=-1"):
+            LSCConfig().update_from_dict({"env": "beacon", key: -1}).build_algo()
+
+
+def test_a_misspelt_attribute_is_refused():
+    config = LSCConfig().environment("beacon")
+    config.gama = 0.5
+    with pytest.raises(ValueError, match="Did you mean 'gamma'"):
+        config.build_algo()

@@ -12,7 +12,9 @@ from lsc_rllib.plugin.model import LSCModel
 def trained(build):
     algo = build()
     algo.train()
-    return algo.get_policy(), algo.replay.sample(8, np.random.default_rng(0))
+    return algo.get_policy(), algo.learners["default_policy"].replay.sample(
+        8, np.random.default_rng(0)
+    )
 
 
 def team_observations(rng, alive):
@@ -40,7 +42,7 @@ def test_rollouts_and_both_losses_go_through_the_model(build, monkeypatch):
     assert outputs == [policy.model] * 5  # One pass a step for all four worlds.
 
     algo.train()
-    batch = algo.replay.sample(8, np.random.default_rng(0))
+    batch = algo.learners["default_policy"].replay.sample(8, np.random.default_rng(0))
     outputs.clear()
     losses = policy.loss(policy.model, None, batch)
     assert outputs == [policy.target_model, policy.model, policy.model]

@@ -1,0 +1,89 @@
+"""Checkpoint folders: RLlib's layout, written whole, and checked before they are opened.
+
+Each way of opening one reads a single file that is replaced in one move: the algorithm's state
+(which repeats the policies'), a policy's state, or the team. So none can see half of a save.
+"""
+
+import json
+import pickletools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pyarrow.fs import FileSystem
+from ray.rllib.algorithms import algorithm
+from ray.rllib.policy import policy
+from ray.rllib.utils.checkpoints import get_checkpoint_info
+from ray.tune import Checkpoint
+
+from lsc_rllib.files import drafting
+from lsc_rllib.team import FILE_NAME
+
+FORMAT = 2
+STATE_FILE = "algorithm_state.pkl"
+_INFO_FILE = "rllib_checkpoint.json"
+
+Place: TypeAlias = str | Path | Checkpoint
+
+
+def locate(place: Place, filesystem: FileSystem | None = None) -> Checkpoint:
+    """RLlib takes a relative path for a bad URI, and a Tune trial changes directory."""
+    if not isinstance(place, str | Path):
+        return place
+    if filesystem or "://" in str(place):
+        return Checkpoint(str(place), filesystem)
+    return Checkpoint.from_directory(str(Path(place).expanduser().absolute()))
+
+
+def write(folder: Path, fill: Callable[[Path], None]) -> None:
+    """Replace the checkpoint in `folder` by what `fill` writes into an empty one."""
+    with drafting(folder / STATE_FILE) as draft:
+        fill(draft.parent)
+        info = draft.with_name(_INFO_FILE)
+        ours = {"lsc_format": FORMAT, "state_file": STATE_FILE}
+        info.write_text(json.dumps(json.loads(info.read_bytes()) | ours))
+
+
+def read(folder: Path, **options: Any) -> dict[str, Any]:
+    """The state in a checkpoint, or in the latest one of a run or trial."""
+    if not folder.exists():
+        raise FileNotFoundError(f"There is no checkpoint at {folder}.")
+    found = [*folder.glob(STATE_FILE)] or sorted(folder.glob(f"checkpoint*/{STATE_FILE}"))
+    if not found:
+        raise ValueError(f"{folder} is not a checkpoint: it is not a folder with {STATE_FILE}.")
+    info = _checked_info(found[-1].parent)
+    if "lsc_format" not in info and not found[-1].with_name(FILE_NAME).exists():
+        raise ValueError(f"{folder} is not a checkpoint of LSC.")
+    return algorithm.Algorithm._checkpoint_info_to_algorithm_state(info, **options)
+
+
+def upgrade(state: dict[str, Any]) -> dict[str, Any]:
+    """A state in today's format. Format 1 had no part of our own."""
+    ours = {"policies": state["worker"].get("policy_states"), "learners": {}, "episodes": []}
+    return {"lsc": ours | {"time_total": 0.0}} | state
+
+
+def guard_rllib() -> None:
+    """`Algorithm.from_checkpoint` and `Policy.from_checkpoint` fail before they reach our code."""
+    algorithm.get_checkpoint_info = policy.get_checkpoint_info = _checked_info
+
+
+def _checked_info(place: Place, filesystem: FileSystem | None = None) -> dict[str, Any]:
+    """RLlib's `get_checkpoint_info`, for any local path, with the causes of failure named."""
+    if filesystem or not isinstance(place, str | Path) or "://" in str(place):
+        return get_checkpoint_info(place, filesystem)
+    folder = Path(locate(place).path)
+    try:
+        info = get_checkpoint_info(str(folder))
+    except json.JSONDecodeError:
+        raise ValueError(f"{folder / _INFO_FILE} is cut short or damaged.") from None
+    if info.get("lsc_format", 0) > FORMAT:
+        raise ValueError(f"{folder} has format {info['lsc_format']}; upgrade lsc-rllib to read it.")
+    for file in (*folder.glob("*_state.pkl"), *folder.glob("policies/*/policy_state.pkl")):
+        try:
+            with file.open("rb") as stream:
+                for _ in pickletools.genops(stream):  # Parses it, and runs nothing.
+                    pass
+        except ValueError:
+            raise ValueError(f"{file} is cut short or damaged.") from None
+    return info

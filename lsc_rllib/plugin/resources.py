@@ -1,0 +1,49 @@
+"""What a run asks of the machine, against what there is."""
+
+import os
+from collections.abc import Mapping
+
+import ray
+import torch
+from ray._common.utils import get_system_memory
+
+_ADVICE = {
+    "CPU": "Lower num_env_runners, evaluation_num_env_runners or num_cpus_for_main_process.",
+    "GPU": "Lower num_gpus or num_gpus_per_env_runner.",
+    "memory": "Lower replay_bytes.",
+}
+_PROCESS_BYTES = 10**9  # Python, torch and Ray, apart from replay.
+
+
+def learner_cpus(runner_cpus: float) -> int:
+    """Two where they are to be had: a trial that asks for more than exist waits for ever."""
+    cpus = [os.cpu_count() or 1]
+    if ray.is_initialized():
+        cpus = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+    return 2 if min(max(cpus), sum(cpus) - runner_cpus) >= 2 else 1
+
+
+def check_request(request: Mapping[str, float]) -> None:
+    """Refuse what a Ray that this process started can never grant. A cluster may yet grow."""
+    node = ray._private.worker._global_node
+    if node is None or not node.head:
+        return
+    total = ray.cluster_resources()
+    for name, amount in request.items():
+        if amount > total.get(name, 0):
+            unit = {"CPU": "CPUs", "GPU": "GPUs", "memory": "bytes of memory"}.get(name, name)
+            raise ValueError(
+                f"This run needs {amount:,.15g} {unit}, but the local Ray has "
+                f"{total.get(name, 0):,.15g}. {_ADVICE.get(name, '')}"
+            )
+
+
+def check_learner(replay_bytes: int, gpus: float) -> None:
+    """Refuse a learner that this machine cannot hold."""
+    if replay_bytes + _PROCESS_BYTES > (memory := get_system_memory()):
+        raise ValueError(
+            f"replay_bytes asks for {replay_bytes / 1e9:,.1f} GB, but this machine has "
+            f"{memory / 1e9:.1f} GB, of which the rest of the run needs {_PROCESS_BYTES / 1e9:g}."
+        )
+    if gpus > torch.cuda.device_count():
+        raise ValueError(f"num_gpus={gpus}, but torch finds no GPU on this machine.")

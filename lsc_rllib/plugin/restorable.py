@@ -1,0 +1,85 @@
+"""Every way in which RLlib saves and restores an algorithm, brought to one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from pyarrow.fs import FileSystem, LocalFileSystem, copy_files
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.callbacks.utils import make_callback
+
+from lsc_rllib.plugin import checkpoints
+from lsc_rllib.plugin.checkpoints import Place, locate
+
+
+class Restorable(Algorithm):
+    """Its routes all end in `__getstate__` or `__setstate__`."""
+
+    _iteration: int
+    _time_total: float
+
+    def save(self, checkpoint_dir: str | Path | None = None) -> Any:
+        if "://" in str(checkpoint_dir):
+            raise ValueError(f"save takes a local folder; give {checkpoint_dir} to save_to_path.")
+        return super().save(checkpoint_dir and locate(checkpoint_dir).path)
+
+    def restore(self, checkpoint_path: Place) -> None:
+        progress = self._iteration, self._time_total
+        try:
+            super().restore(locate(checkpoint_path))
+        except (ValueError, OSError):
+            self._iteration, self._time_total = progress  # Tune clears them before it looks.
+            raise
+
+    def save_to_path(
+        self, path: str | Path | None = None, *, filesystem: FileSystem | None = None
+    ) -> str:
+        target = locate(path, filesystem) if path else None
+        if target is None or isinstance(target.filesystem, LocalFileSystem):
+            return self.save(target and target.path).checkpoint.path
+        with TemporaryDirectory() as folder:
+            self.save_checkpoint(folder)
+            target.filesystem.create_dir(target.path)
+            copy_files(folder, target.path, destination_filesystem=target.filesystem)
+        return str(path)
+
+    def restore_from_path(self, path: Place, *, filesystem: FileSystem | None = None) -> None:
+        self.restore(locate(path, filesystem))
+
+    @classmethod
+    def from_checkpoint(
+        cls,
+        path: Place,
+        filesystem: FileSystem | None = None,
+        *,
+        config: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Build the algorithm of a checkpoint, run or trial, with the keys in `config` changed."""
+        with locate(path, filesystem).as_directory() as folder:
+            state = checkpoints.read(Path(folder), **options)
+        state["config"].update_from_dict(dict((config or {}).items()))
+        algo = cls.from_state(state)
+        algo._announce_restore()
+        return algo
+
+    def save_checkpoint(self, checkpoint_dir: str | Path) -> None:
+        checkpoints.write(Path(checkpoint_dir), self._fill_checkpoint)
+
+    def load_checkpoint(self, checkpoint_dir: str | Path) -> None:
+        self.__setstate__(checkpoints.read(Path(checkpoint_dir)))
+        self._announce_restore()
+
+    def get_state(self) -> Any:
+        return self.__getstate__()
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.__setstate__(state)
+
+    def _fill_checkpoint(self, folder: Path) -> None:
+        super().save_checkpoint(str(folder))
+
+    def _announce_restore(self) -> None:
+        functions = self.config.callbacks_on_checkpoint_loaded
+        make_callback("on_checkpoint_loaded", self.callbacks, functions, kwargs={"algorithm": self})

@@ -1,0 +1,69 @@
+"""From the settings that someone asks for to a run: new, or one that goes on."""
+
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import PositiveInt
+
+from lsc_rllib.options import Options
+from lsc_rllib.plugin.config import LSCConfig
+from lsc_rllib.settings import merge, read_settings
+from lsc_rllib.study.training import SETTINGS_FILE
+
+_STEPS_PER_REPORT = 400
+_IDENTITY = ("env", "method", "preset", "seed")
+
+
+class Plan(NamedTuple):
+    config: LSCConfig
+    steps: int
+    folder: Path
+    settings: dict[str, Any]  # All that it takes to repeat or resume the run.
+
+
+class _Length(Options):
+    steps: PositiveInt | None
+
+
+def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Plan:
+    """`asked` holds config keys, and `steps`, the run's length. Nothing is written or started."""
+    earlier = _earlier_settings(folder, asked) if resume else {}
+    settings = merge(earlier, asked)
+    steps = _Length.parse({"steps": settings.pop("steps", None)}, "setting").steps
+    if steps:
+        settings.setdefault("schedule_steps", steps)
+    if settings.get("seed") is None:  # Drawn here and written down, so that any run can repeat.
+        settings["seed"] = secrets.randbelow(2**31)
+    config = LSCConfig().reporting(min_sample_timesteps_per_iteration=_STEPS_PER_REPORT)
+    config.update_from_dict(settings).validate()
+
+    name = f"{config.env}-{config.method}-{datetime.now():%Y%m%d-%H%M%S}"
+    folder = folder or Path("runs", name)
+    if not earlier and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        advice = ", or add --resume" if (folder / SETTINGS_FILE).exists() else ""
+        raise ValueError(f"{folder} is not an empty folder. Choose another --out{advice}.")
+
+    resolved = config.copy(copy_frozen=True)
+    settings |= {key: resolved[key] for key in (*_IDENTITY, "env_config")} | dict(config.recipe())
+    steps = steps or config.schedule_steps
+    if steps != config.schedule_steps:
+        settings["steps"] = steps
+    return Plan(config, steps, folder, settings)
+
+
+def _earlier_settings(folder: Path | None, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the run in `folder`, or none if it has yet to start."""
+    if folder is None:
+        raise ValueError("--resume needs --out, the folder of the run.")
+    if not (folder / SETTINGS_FILE).exists():
+        if "env" not in asked:
+            raise ValueError(f"There is no run to resume: {folder} has no {SETTINGS_FILE}.")
+        return {}
+    earlier = {"preset": "fast"} | read_settings(folder / SETTINGS_FILE)
+    for key in _IDENTITY:
+        if key in asked and asked[key] != earlier.get(key):
+            raise ValueError(f"The run in {folder} has {key}={earlier.get(key)}, not {asked[key]}.")
+    return earlier

@@ -1,0 +1,78 @@
+import json
+from pathlib import Path
+
+import pytest
+from helpers import SMALL, STEPS
+from ray import tune
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+
+from lsc_rllib import load_team
+
+pytestmark = pytest.mark.usefixtures("build")
+
+
+def fit(folder, config, steps, **tune_config):
+    results = tune.Tuner(
+        "LSC",
+        param_space=SMALL | config,
+        tune_config=tune.TuneConfig(metric="return", mode="max", **tune_config),
+        run_config=tune.RunConfig(storage_path=str(folder), stop={STEPS: steps}, verbose=0),
+    ).fit()
+    assert not results.errors
+    return results
+
+
+def test_a_grid_over_methods_and_seeds_logs_to_tensorboard(tmp_path):
+    grid = {"method": tune.grid_search(["lsc", "idqn"]), "seed": tune.grid_search([0, 1])}
+    results = fit(tmp_path, grid, 200)
+    origins = [load_team(result.path).origin for result in results]
+    assert len({(origin.method, origin.seed) for origin in origins}) == 4
+    for result in results:
+        assert (result.metrics["messages"] > 0) == (result.config["method"] == "lsc")
+        (events,) = Path(result.path).glob("events.out.tfevents.*")
+        for tag in (b"ray/tune/return", b"learner_stats/action_loss"):
+            assert tag in events.read_bytes()
+
+
+def test_asha_stops_the_trial_that_does_not_learn_and_keeps_its_team(tmp_path):
+    config = {"lr": tune.grid_search([3e-3, 1e-9]), "schedule_steps": 1000}
+    scheduler = ASHAScheduler(STEPS, max_t=2000, grace_period=1600, reduction_factor=2)
+    results = fit(tmp_path, config, 2000, scheduler=scheduler, max_concurrent_trials=1)
+    steps = {result.config["lr"]: load_team(result.path).origin.steps for result in results}
+    assert steps == {3e-3: 2000, 1e-9: 1600}
+
+
+def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
+    class Report(RLlibCallback):
+        def on_train_result(self, *, algorithm, result, **kwargs):
+            result["adam_lr"] = algorithm.get_policy()._optimizers[0].param_groups[0]["lr"]
+
+    scheduler = PopulationBasedTraining(
+        "training_iteration",
+        perturbation_interval=2,
+        hyperparam_mutations={"lr": tune.uniform(1e-4, 2e-4)},
+        quantile_fraction=0.5,
+        synch=True,
+    )
+    config = {"lr": tune.grid_search([1e-3, 3e-3]), "callbacks": Report}
+    rows = [
+        json.loads(line)
+        for result in fit(tmp_path, config, 600, scheduler=scheduler)
+        for line in Path(result.path, "result.json").read_text().splitlines()
+    ]
+    assert all(row["adam_lr"] == row["config"]["lr"] for row in rows)
+    assert len({row["adam_lr"] for row in rows}) == 3
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"num_env_runners": 4}, "needs 5 CPUs, but the local Ray has 4. Lower num_env_runners"),
+        ({"replay_bytes": 10**15}, "Lower replay_bytes"),
+        ({"evaluation_config": {"gama": 1}}, "Did you mean 'gamma'"),
+    ],
+)
+def test_a_trial_that_could_never_run_is_refused_before_it_starts(config, cause):
+    with pytest.raises(ValueError, match=cause):
+        tune.run("LSC", config=SMALL | config, verbose=0)
