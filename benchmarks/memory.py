@@ -11,6 +11,13 @@ from contextlib import suppress
 
 import psutil
 
+
+def private(process):
+    """Resident bytes less mapped files, whose share depends on what else runs (Linux)."""
+    memory = process.memory_info()
+    return memory.rss - memory.shared
+
+
 minutes, *arguments = sys.argv[1:]
 with tempfile.TemporaryDirectory() as folder:
     command = [sys.executable, "-m", "lsc_rllib", "train", "--out", folder, "--steps", str(10**9)]
@@ -19,10 +26,10 @@ with tempfile.TemporaryDirectory() as folder:
         try:
             for minute in range(1, int(minutes) + 1):
                 time.sleep(60)
-                own, others = lsc.memory_full_info().pss, 0
+                own, others = private(lsc), 0
                 for child in lsc.children(recursive=True):
                     with suppress(psutil.NoSuchProcess):
-                        others += child.memory_full_info().pss
+                        others += private(child)
                 print(f"{minute:3} min: learner {own / 1e6:,.0f} MB, Ray {others / 1e6:,.0f} MB")
         finally:
             lsc.terminate()

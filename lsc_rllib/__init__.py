@@ -2,6 +2,8 @@
 
 from lsc_rllib.catalog.environments import make_env
 from lsc_rllib.catalog.teams import load_team
+from lsc_rllib.envs.stock import magent_positions
+from lsc_rllib.networks.layers import split_image
 from lsc_rllib.plugin.algorithm import LSC
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.local_ray import start_local_ray
@@ -18,7 +20,9 @@ __all__ = [
     "elect_heads",
     "evaluate",
     "load_team",
+    "magent_positions",
     "make_env",
+    "split_image",
     "start_local_ray",
     "train",
 ]

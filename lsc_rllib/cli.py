@@ -11,20 +11,23 @@ from pydantic_core import to_json
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, OPPONENTS
 from lsc_rllib.catalog.methods import METHODS, PRESETS
-from lsc_rllib.catalog.teams import load_team
+from lsc_rllib.catalog.teams import companions, find_team, load_team
+from lsc_rllib.files import write_together
+from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import Options
 from lsc_rllib.plugin.local_ray import join_cluster, start_local_ray
 from lsc_rllib.settings import assign, read_settings
 from lsc_rllib.study.evaluation import describe, evaluate
 from lsc_rllib.study.plan import plan_run
 from lsc_rllib.study.training import train
-from lsc_rllib.team import FILE_NAME
+from lsc_rllib.team import FILE_NAME, file_name
 
 _TEAM_HELP = "run folder, checkpoint, team file or shipped name"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    sys.path.append(str(Path.cwd()))  # For MODULE:NAME.
     try:
         return args.run(args)
     except (ValueError, OSError, FloatingPointError) as error:
@@ -72,23 +75,37 @@ def _train(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
-    team, file = load_team(args.team), args.out / FILE_NAME
-    if file.exists():
-        raise FileExistsError(f"{file} exists already. Choose another --out.")
+    file = find_team(args.team)
+    several = companions(file)
+    files = {file_name(policy): path for policy, path in several.items() if len(several) > 1}
+    files[FILE_NAME] = file
+    for name in files:
+        if (args.out / name).exists():
+            raise FileExistsError(f"{args.out / name} exists already. Choose another --out.")
     args.out.mkdir(parents=True, exist_ok=True)
-    team.save(file)
-    print(f"Wrote {file}.")
+    write_together(args.out, {name: path.read_bytes() for name, path in files.items()})
+    print(f"Wrote {', '.join(str(args.out / name) for name in files)}.")
     return 0
 
 
 class _Overrides(Options):
     env: str | None = None
     env_config: dict[str, Any] | None = None
+    others: dict[str, str] | None = None
+    position_fn: str | None = None
+    team_fn: str | None = None
+    policy: str | None = None
+    topology: str | None = None
+    aggregator: str | None = None
+    encoder: str | None = None
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    overrides = _Overrides.parse(assign({}, args.set), "--set key")
-    result = evaluate(args.team, args.episodes, args.seed, **dict(overrides))
+    given = _Overrides.parse(assign({}, args.set), "--set key").model_dump(exclude_none=True)
+    team = load_team(
+        args.team, **{key: given.pop(key) for key in given.keys() & {"policy", *PARTS}}
+    )
+    result = evaluate(team, args.episodes, args.seed, **given)
     print(to_json(result, inf_nan_mode="null").decode() if args.json else describe(result))
     return 0
 
@@ -122,7 +139,7 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     sub = command("train", _train, "Train a team, or go on training one.")
-    sub.add_argument("--env", help="environment; see `lsc list`")
+    sub.add_argument("--env", help="a name from `lsc list`, or MODULE:FUNCTION")
     sub.add_argument("--method", help="default: lsc")
     sub.add_argument("--preset", help="default: fast")
     sub.add_argument("--steps", type=int, help="default: 160000, or 30000 on beacon")
@@ -140,7 +157,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("team", metavar="TEAM", help=_TEAM_HELP)
     sub.add_argument("--episodes", type=int, default=50, help="default: 50")
     sub.add_argument("--seed", type=int, default=0, help="default: 0")
-    add_set(sub, "env=NAME or env_config.KEY=VALUE; default: as trained")
+    add_set(sub, f"{', '.join(_Overrides.model_fields)}; default: as trained")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
     sub = command("export", _export, "Write a team file, which holds no pickle, to hand on.")

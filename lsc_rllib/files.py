@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,3 +31,10 @@ def drafting(target: Path) -> Iterator[Path]:
         raise OSError(error.errno, f"Cannot write {target}: {error.strerror}") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace none of the files until all are on disk, and the last one last."""
+    with drafting(folder / [*files][-1]) as draft:
+        for name, data in files.items():
+            draft.with_name(name).write_bytes(data)

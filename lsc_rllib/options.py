@@ -1,7 +1,8 @@
 """Checked settings, with errors that name the key and the nearest right name."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
+from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -25,6 +26,26 @@ def look_up(kind: str, name: object, table: Mapping[str, T]) -> T:
     return table[name]
 
 
+def resolve(kind: str, code: object, names: Collection[str] = ()) -> Callable[..., Any]:
+    """A function or class, given as itself or as "module:name". `names` are the other choices."""
+    if isinstance(code, str) and ":" in code:
+        try:
+            code = resolve_name(code)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(f"Cannot import the {kind} {code!r}: {error}.") from None
+    if not callable(code):
+        raise unknown(kind, code, [*names, "MODULE:NAME"])
+    return code
+
+
+def name_of(code: object) -> str:
+    """What `resolve` would take, for a person to read."""
+    if isinstance(code, str):
+        return code
+    named: Any = code if hasattr(code, "__qualname__") else getattr(code, "func", type(code))
+    return f"{named.__module__}:{named.__qualname__}"
+
+
 class Options(BaseModel):
     """An immutable record whose fields declare each setting's type and range."""
 
@@ -39,7 +60,7 @@ class Options(BaseModel):
             return cls(**values)
         except ValidationError as error:
             fault = error.errors()[0]
-            key = ".".join(map(str, fault["loc"]))
+            key = ".".join(str(at) for at in fault["loc"] if at not in ("str", "callable"))
             given = "" if fault["type"] == "missing" else f"={fault['input']!r}"
             reason = fault["msg"].removeprefix("Value error, ")
             raise ValueError(f"Bad {kind} {key}{given}: {reason}.") from None

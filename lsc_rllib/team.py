@@ -1,7 +1,8 @@
 """A trained team, and the file that holds one. Neither needs Ray or pickle."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -11,16 +12,18 @@ import safetensors
 import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
+from pydantic_core import to_json
 
 from lsc_rllib.envs.spaces import Spaces
-from lsc_rllib.envs.world import Agents
+from lsc_rllib.envs.world import Agents, name_order
 from lsc_rllib.files import drafting
 from lsc_rllib.learning.player import Decider, Player, decide
-from lsc_rllib.networks.team_network import Architecture, TeamNetwork
+from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.options import Options
 from lsc_rllib.structure.cbrp import check_positions
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "team.safetensors"
 _KEY = "lsc_rllib"
 Name = TypeVar("Name", bound=Hashable)
@@ -34,15 +37,23 @@ class Origin(Options):
     method: str
     steps: int
     seed: int | None
+    policy: str = "default_policy"
+    plays: tuple[str, ...] = ()  # The environment's teams that it was trained as.
+
+
+class Header(Options):
+    format: int
+    architecture: Architecture
+    origin: Origin
 
 
 class Team:
     """Acts greedily for any number of agents."""
 
-    def __init__(self, network: TeamNetwork, origin: Origin) -> None:
-        self.network = network
-        self.origin = origin
-        self.decide: Decider = partial(decide, network)
+    def __init__(self, network: TeamNetwork, origin: Origin, file: Path | None = None) -> None:
+        self.network, self.origin, self.file = network, origin, file
+        self.decide: Decider = partial(decide, network, network.architecture.message_size)
+        self._rng = np.random.default_rng(0)  # For a method that draws its weights.
         self.reset()
 
     @property
@@ -52,47 +63,51 @@ class Team:
     def reset(self) -> None:
         """Forget the cluster heads. Call it when an episode starts."""
         self.heads: set[Any] = set()
+        self._ids: dict[Any, int] = {}
 
     def act(
-        self, observations: Mapping[Name, ArrayLike], positions: Mapping[Name, ArrayLike]
+        self,
+        observations: Mapping[Name, Any],
+        positions: Mapping[Name, ArrayLike] | None = None,
+        masks: Mapping[Name, ArrayLike] | None = None,
     ) -> dict[Name, int]:
-        """An action for each agent in `observations`, which must be the team's living agents."""
-        # Ties in the election go by name, red_2 before red_10, whatever order the dict has.
-        names = sorted(observations, key=lambda name: (len(str(name)), str(name)))
+        """An action for each agent in `observations`, which must be the team's living agents.
+
+        `positions` may be left out for a method that needs none, and `masks` unless the
+        environment gives action masks apart from its observations.
+        """
+        names = sorted(observations, key=name_order)
         if not names:
-            self.reset()
+            self.heads = set()
             return {}
-        if missing := observations.keys() - positions.keys():
-            raise ValueError(f"Agent {missing.pop()!r} has an observation but no position.")
-        try:
-            stacked = np.array([observations[name] for name in names], np.float32)
-        except ValueError:
-            raise ValueError(f"Each observation must have shape {self.spaces.shape}.") from None
-        agents = Agents.one_row(
-            self.spaces.encode(self.spaces.check(stacked)),
-            check_positions([positions[name] for name in names]),  # type: ignore[arg-type]
-            np.arange(len(names)),
+        if masks and not self.spaces.masked:
+            raise ValueError("This team was trained without action masks.")
+        places = np.zeros((len(names), 0))
+        if positions is not None:
+            if missing := observations.keys() - positions.keys():
+                raise ValueError(f"Agent {missing.pop()!r} has an observation but no position.")
+            places = check_positions([positions[name] for name in names])  # type: ignore[arg-type]
+        self.network.architecture.check_world(places.shape[1], len(names))
+        views = self.spaces.pack(
+            [observations[name] for name in names], [masks[n] for n in names] if masks else None
         )
-        decision = self.decide(agents, np.array([name in self.heads for name in names]))
+        ids = np.array([self._ids.setdefault(name, len(self._ids)) for name in names])
+        previous = np.array([name in self.heads for name in names])
+        decision = self.decide(Agents.one_row(views, places, ids), previous, self._rng)
         self.heads = {names[i] for i in np.flatnonzero(decision.heads)}
-        return dict(zip(names, decision.actions.tolist(), strict=True))
+        return dict(zip(names, (decision.actions + self.spaces.first_action).tolist(), strict=True))
 
     def player(self) -> Player:
         return Player(self.decide)
 
     def check_fits(self, spaces: Spaces, role: str) -> None:
-        if spaces != self.spaces:
-            raise ValueError(
-                f"A team trained on {self.origin.env} has {self.spaces}; {role} has {spaces}."
-            )
+        self.spaces.check_same(spaces, f"A team trained on {self.origin.env}", role)
 
     def to_bytes(self) -> bytes:
-        header = {
-            "format": FORMAT,
-            "architecture": self.network.architecture.model_dump(mode="json"),
-            "origin": self.origin.model_dump(mode="json"),
-        }
-        return safetensors.torch.save(self.network.state_dict(), {_KEY: json.dumps(header)})
+        header = Header(format=FORMAT, architecture=self.network.architecture, origin=self.origin)
+        text = to_json(header, fallback=repr).decode()  # env_config may hold any object.
+        weights = {name: w.contiguous().clone() for name, w in self.network.state_dict().items()}
+        return safetensors.torch.save(weights, {_KEY: text})
 
     def save(self, path: str | Path) -> None:
         """Write the team file; a file already there is replaced only by a whole one."""
@@ -100,19 +115,37 @@ class Team:
             draft.write_bytes(self.to_bytes())
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                header = json.loads((file.metadata() or {})[_KEY])
-                # Cloned, because the file may be replaced while the team plays.
-                weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            if header["format"] > FORMAT:
-                raise ValueError(f"it has format {header['format']}; upgrade lsc-rllib to read it")
-            with torch.device("meta"):  # Takes no memory and none of the caller's random numbers.
-                network = TeamNetwork(Architecture.parse(header["architecture"]))
+    def load(cls, path: Path, parts: Parts | None = None) -> Self:
+        header = read_header(path)
+        with _reading(path) as file:
+            # Cloned, because the file may be replaced while the team plays.
+            weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            # "meta" takes no memory, but a user's module may make tensors that are not saved.
+            with torch.device("cpu" if parts else "meta"), torch.random.fork_rng([]):
+                network = TeamNetwork(header.architecture, parts)
             network.load_state_dict(weights, assign=True)
-            return cls(network, Origin.parse(header["origin"]))
-        except KeyError as missing:
-            raise ValueError(f"{path} is not a team file: it has no {missing} entry.") from None
-        except (safetensors.SafetensorError, ValueError, TypeError, RuntimeError) as error:
-            raise ValueError(f"Cannot read the team file {path}: {error}") from None
+        return cls(network, header.origin, path)
+
+
+def file_name(policy: str) -> str:
+    """Of one of a run's several teams. `FILE_NAME` repeats the first that is trained."""
+    return f"team-{policy}.safetensors"
+
+
+def read_header(path: Path) -> Header:
+    with _reading(path) as file:
+        header = json.loads((file.metadata() or {})[_KEY])
+        if header["format"] > FORMAT:
+            raise ValueError(f"it has format {header['format']}; upgrade lsc-rllib to read it")
+        return Header.parse(header, "entry")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except KeyError as missing:
+        raise ValueError(f"{path} is not a team file: it has no {missing} entry.") from None
+    except (safetensors.SafetensorError, ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"Cannot read the team file {path}: {error}") from None

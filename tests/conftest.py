@@ -11,10 +11,10 @@ from hypothesis import settings
 HOME = tempfile.TemporaryDirectory(prefix="lsc-tests-")
 Path(HOME.name, "ray_bootstrap_config.yaml").write_text("{}")
 os.environ.pop("RAY_ADDRESS", None)
-# Ray's workers and other children import the helpers too.
-os.environ["PYTHONPATH"] = os.pathsep.join(
-    [str(Path(__file__).parent), os.getenv("PYTHONPATH", "")]
-)
+# Ray's workers and other children import the helpers and examples too.
+TESTS = Path(__file__).parent
+PATHS = [TESTS, TESTS.with_name("examples"), os.getenv("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in PATHS if path)
 os.environ.update(
     HOME=HOME.name, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"
 )

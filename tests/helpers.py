@@ -26,7 +26,7 @@ SMALL = {
 def network(method="lsc", spaces=VECTORS, preset="fast", **settings):
     torch.manual_seed(0)
     recipe = make_recipe(preset, None, settings)
-    return TeamNetwork(recipe.architecture(METHODS[method].topology, spaces))
+    return TeamNetwork(recipe.architecture(METHODS[method].method, spaces), recipe.parts())
 
 
 def untrained_team(env, spaces, method="lsc", **env_config):

@@ -4,6 +4,8 @@ from math import dist
 
 import torch
 
+from lsc_rllib.networks.exchange import Attention
+
 
 def elect(positions, weights, radius, previous):
     everyone = range(len(positions))
@@ -27,30 +29,56 @@ def elect(positions, weights, radius, previous):
     return [i in heads for i in everyone]
 
 
-def action_values(network, features, positions, is_head):
-    """One network call for each link."""
-    hierarchy, arch = network.q.hierarchy, network.architecture
+def heard(round, senders, state):
+    """What one receiver makes of its links, with one network call for each."""
+    messages = [round.message(torch.cat(sender)) for sender in senders]
+    shares = [1] * len(messages)
+    if isinstance(round.aggregate, Attention) and messages:
+        query, key = round.aggregate.query, round.aggregate.key
+        shares = torch.stack([query(state) @ key(message) / 4 for message in messages]).softmax(0)
+    total = torch.zeros_like(round.message[0].bias)
+    return round.norm(sum((s * m for s, m in zip(shares, messages, strict=True)), total))
+
+
+def action_values(method, network, features, positions, is_head):
+    """The Q-values, and every (sender, receiver) between which a message went."""
+    net, radius = network.q.passing, network.architecture.cluster_radius
     everyone = range(len(features))
     heads = [i for i in everyone if is_head[i]]
-
-    def in_range(i, j):
-        return dist(positions[i], positions[j]) < arch.cluster_radius
-
-    def receive(step, senders):
-        total = torch.zeros(arch.message_size)
-        for sender in senders:
-            total = total + step.message(torch.cat(sender))
-        return step.norm(total)
-
     v = [network.q.encoder(features[i : i + 1])[0] for i in everyone]
-    c, g, q = {}, {}, []
-    for j in heads:
-        heard = receive(hierarchy.up, [[v[i]] for i in everyone if in_range(i, j)])
-        c[j] = hierarchy.cluster_view(torch.cat([heard, v[j]]))
-    for j in heads:
-        heard = receive(hierarchy.across, [[c[i], v[i]] for i in heads if i != j])
-        g[j] = hierarchy.global_view(torch.cat([heard, c[j]]))
-    for j in everyone:
-        heard = receive(hierarchy.down, [[g[i], c[i], v[i]] for i in heads if in_range(i, j)])
-        q.append(network.q.head(torch.cat([v[j], heard])))
-    return torch.stack(q)
+    sent = []
+
+    def near(j, among=everyone):
+        return [i for i in among if dist(positions[i], positions[j]) < radius]
+
+    def receive(round, j, senders, inputs, state):
+        sent.extend((i, j) for i in senders if i != j)
+        return heard(round, [[each[i] for each in inputs] for i in senders], state)
+
+    def others(j, among):
+        return [i for i in among if i != j]
+
+    if method == "idqn":
+        return network.q.head(torch.stack(v)), sent
+    if method.startswith("lsc"):
+        c, g = {}, {}
+        for j in heads:
+            c[j] = net.cluster_view(torch.cat([receive(net.up, j, near(j), [v], v[j]), v[j]]))
+        for j in heads:
+            across = receive(net.across, j, others(j, heads), [c, v], c[j])
+            g[j] = net.global_view(torch.cat([across, c[j]]))
+        h = [receive(net.down, j, near(j, heads), [g, c, v], v[j]) for j in everyone]
+    elif method == "star":
+        c = [net.cluster_view(torch.cat([receive(net.up, 0, everyone, [v], v[0]), v[0]]))]
+        h = [receive(net.down, j, [0], [c, v], v[j]) for j in everyone]
+    elif method == "tree":
+        h = [net.start(each) for each in v]
+        for group in map(near, heads):
+            got = {j: receive(net.round, j, others(j, group), [h], h[j]) for j in group}
+            h = [net.update(torch.cat([got[j], h[j]])) if j in got else h[j] for j in everyone]
+    else:
+        h, reach = v, near if method in ("nbor", "dgn") else lambda _: everyone
+        for hop in range(2 if method == "dgn" else 1):
+            got = [receive(net.rounds[hop], j, others(j, reach(j)), [h], h[j]) for j in everyone]
+            h = [net.updates[hop](torch.cat([got[j], h[j]])) for j in everyone]
+    return torch.stack([network.q.head(torch.cat([v[j], h[j]])) for j in everyone]), sent

@@ -90,7 +90,7 @@ def test_a_team_plays_with_any_number_of_agents(team_size):
         ({"a": np.zeros(5)}, {}, "'a' has an observation but no position"),
         ({"a": np.zeros(4)}, {"a": (0, 0)}, r"shape \(5,\), not \(4,\)"),
         ({"a": np.zeros(5), "b": np.zeros(4)}, {"a": (0, 0), "b": (0, 0)}, r"shape \(5,\)"),
-        ({"a": np.full(5, np.nan)}, {"a": (0, 0)}, "must lie in"),
+        ({"a": np.full(5, np.nan)}, {"a": (0, 0)}, "NaN"),
         ({"a": np.full(5, 2)}, {"a": (0, 0)}, "must lie in"),
         ({"a": np.zeros(5)}, {"a": (0, np.inf)}, "finite"),
     ],
@@ -117,8 +117,8 @@ def test_a_team_file_is_an_opponent_if_its_spaces_fit(tmp_path):
         (lambda whole: safetensors.torch.save({"x": torch.ones(1)}), "not a team file"),
         (lambda whole: whole.replace(b"q.head", b"q.tail"), "Cannot read"),
         (
-            lambda whole: safetensors.torch.save({}, {"lsc_rllib": json.dumps({"format": 2})}),
-            "format 2; upgrade",
+            lambda whole: safetensors.torch.save({}, {"lsc_rllib": json.dumps({"format": 99})}),
+            "format 99; upgrade",
         ),
     ],
 )

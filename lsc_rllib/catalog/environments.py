@@ -1,6 +1,7 @@
 """Environments and opponents by name."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from lsc_rllib.envs import battle
 from lsc_rllib.envs.beacon import Beacon, BeaconOptions
 from lsc_rllib.envs.parallel import ScenarioEnv
 from lsc_rllib.envs.scripted import Chaser, Random
+from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.stock import STOCK_GAMES, StockGame, stock_options
 from lsc_rllib.envs.world import Opponent, Scenario
 from lsc_rllib.options import look_up, unknown
 
@@ -21,28 +24,42 @@ OPPONENTS = {
 _KEY = "env_config key"
 
 
-def _opponent(name: str | Path, map_size: int) -> Callable[[], Opponent]:
-    if name == "random":
-        return Random
-    if name == "chaser":
-        return partial(Chaser, map_size)
+def _opponent(name: str | Path, map_size: int, spaces: Spaces) -> Callable[[], Opponent]:
+    if name in ("random", "chaser"):
+        battle.STOCK.spaces.check_same(spaces, f"The opponent {name}", "blue")
+        return Random if name == "random" else partial(Chaser, map_size)
     if name not in OPPONENTS and not Path(name).expanduser().exists():
         raise unknown("opponent or team path", str(name), OPPONENTS)
     team = load_team(name)
-    team.check_fits(battle.STOCK.spaces, "an opponent, which is trained on battle_stock,")
+    team.check_fits(spaces, "an opponent")
     return team.player
+
+
+def _against(
+    scenario: Scenario, opponent: str | Path | None, size: int, spaces: Spaces
+) -> Scenario:
+    if opponent is None:
+        return scenario
+    make_opponent = _opponent(opponent, size, spaces)
+    return replace(scenario, make_opponent=make_opponent, opponent_name=str(opponent))
 
 
 def _battle(red: battle.Fighter, opponent: str, name: str, config: Mapping[str, Any]) -> Scenario:
     options = battle.BattleOptions.parse({"opponent": opponent, **config}, _KEY)
     map_size, starts = options.layout()
-    return Scenario(
-        name,
-        partial(battle.Battle, red, map_size, starts),
-        options.max_steps,
-        None if options.opponent is None else _opponent(options.opponent, map_size),
-        None if options.opponent is None else str(options.opponent),
-    )
+    make_world = partial(battle.Battle, red, map_size, starts)
+    scenario = Scenario(name, make_world, options.max_steps, symmetric=red == battle.STOCK)
+    return _against(scenario, options.opponent, map_size, battle.STOCK.spaces)
+
+
+def _stock(name: str, config: Mapping[str, Any]) -> Scenario:
+    options = dict(stock_options(name).parse(config, _KEY))
+    opponent = options.pop("opponent", None)
+    make_world = partial(StockGame.make, name, options)
+    scenario = Scenario(name, make_world, options["max_cycles"], symmetric=STOCK_GAMES[name].duel)
+    if opponent is None:
+        return scenario
+    return _against(scenario, opponent, options["map_size"], make_world().teams["blue"])
 
 
 def _beacon(name: str, config: Mapping[str, Any]) -> Scenario:
@@ -69,6 +86,7 @@ ENVIRONMENTS = {
         partial(_battle, battle.STOCK, "strong"),
     ),
     "beacon": Environment("64 agents walk to a target that few of them see", _beacon),
+    **{name: Environment(f"MAgent2: {row.summary}", _stock) for name, row in STOCK_GAMES.items()},
 }
 
 

@@ -4,18 +4,33 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from lsc_rllib.learning.recipe import Recipe
-from lsc_rllib.networks.team_network import Topology
+from lsc_rllib.networks.architecture import Method
 from lsc_rllib.options import look_up
 
 
-class Method(NamedTuple):
+class Row(NamedTuple):
     summary: str
-    topology: Topology
+    method: Method
+
+
+def _row(summary: str, **method: Any) -> Row:
+    return Row(summary, Method(**method))
 
 
 METHODS = {
-    "lsc": Method("messages pass through cluster heads, elected by learned weights", "hierarchy"),
-    "idqn": Method("independent DQN: no messages", "none"),
+    "lsc": _row("through cluster heads, elected by learned weights", topology="hierarchy"),
+    "lsc-att": _row("lsc with attention", topology="hierarchy", aggregator="attention"),
+    "lsc-fix": _row("lsc with weights drawn once", topology="hierarchy", weights="fixed"),
+    "lsc-rand": _row("lsc with weights drawn each step", topology="hierarchy", weights="random"),
+    "idqn": _row("independent DQN: no messages", topology="none"),
+    "star": _row("through one hub", topology="star"),
+    "fc": _row("between all pairs", topology="complete"),
+    "nbor": _row("between neighbours", topology="neighbours"),
+    "tree": _row("in groups, one after another", topology="chain", weights="equal"),
+    "dgn": _row(
+        "nbor with attention, twice", topology="neighbours", aggregator="attention", hops=2
+    ),
+    "tarmac": _row("fc with attention", topology="complete", aggregator="attention"),
 }
 
 

@@ -1,8 +1,12 @@
 """Teams by name or path."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from lsc_rllib.team import FILE_NAME, Team
+from lsc_rllib.networks.architecture import PARTS
+from lsc_rllib.options import look_up, resolve, unknown
+from lsc_rllib.team import FILE_NAME, Team, file_name, read_header
 
 SHIPPED = {
     "standard": "self-play idqn that a trained team can beat",
@@ -11,13 +15,29 @@ SHIPPED = {
 _FOLDER = Path(__file__).parent.parent / "teams"
 
 
-def load_team(source: str | Path) -> Team:
-    """Open a run folder, a checkpoint, a team file or a shipped team. Starts no Ray."""
+def load_team(
+    source: str | Path, policy: str | None = None, **parts: str | Callable[..., Any]
+) -> Team:
+    """Open a run folder, a checkpoint, a team file or a shipped team. Starts no Ray.
+
+    Args:
+        policy: Which of a run's several policies. By default the first that was trained.
+        parts: The `topology`, `aggregator` or `encoder` of your own that it was trained with.
+    """
+    for part in parts.keys() - PARTS:
+        raise unknown("part", part, PARTS)
+    file = find_team(source)
+    if policy is not None and policy != read_header(file).origin.policy:
+        file = look_up("policy", policy, companions(file))
+    return Team.load(file, {part: resolve(part, code) for part, code in parts.items()})
+
+
+def find_team(source: str | Path) -> Path:
     if source in SHIPPED:
-        return Team.load(_FOLDER / f"{source}.safetensors")
+        return _FOLDER / f"{source}.safetensors"
     path = Path(source).expanduser()
     if path.is_file():
-        return Team.load(path)
+        return path
     if not path.is_dir():
         raise FileNotFoundError(
             f"There is no team {str(source)!r}: it is not a file, a folder "
@@ -27,4 +47,15 @@ def load_team(source: str | Path) -> Team:
     files = [*path.glob(FILE_NAME), *sorted(path.glob(f"checkpoint*/{FILE_NAME}"))[-1:]]
     if not files:
         raise FileNotFoundError(f"The folder {path} holds no {FILE_NAME} and no checkpoint.")
-    return max(map(Team.load, files), key=lambda team: team.origin.steps)
+    return max(files, key=lambda file: read_header(file).origin.steps)
+
+
+def companions(file: Path) -> dict[str, Path]:
+    """The files of all the policies that were saved together with this one."""
+    origin = read_header(file).origin
+    found = {origin.policy: file}
+    for other in sorted(file.parent.glob(file_name("*"))):
+        theirs = read_header(other).origin
+        if (theirs.env, theirs.seed, theirs.steps) == (origin.env, origin.seed, origin.steps):
+            found.setdefault(theirs.policy, other)
+    return found

@@ -28,8 +28,8 @@ class Arena:
         self.running = np.zeros(count, bool)
         self._opponent = scenario.make_opponent() if scenario.make_opponent else None
         self._spaces = list(self.worlds[0].teams.values())
+        self._nobody = [Agents.nobody(each, self.worlds[0].dimensions) for each in self._spaces]
         self.teams = scenario.open_teams(self.worlds[0])
-        self.team_size = self.worlds[0].team_size
 
     def reset(self, world: int) -> None:
         self.worlds[world].reset(self.rng.spawn(1)[0])
@@ -40,7 +40,7 @@ class Arena:
         """A team's agents, one row per world; rows that are not `wanted` are empty."""
         return Agents.join(
             [
-                world.observe(team) if want else Agents.nobody(self._spaces[team])
+                world.observe(team) if want else self._nobody[team]
                 for world, want in zip(self.worlds, wanted, strict=True)
             ]
         )
@@ -55,12 +55,12 @@ class Arena:
             moves.append(self._split(last, packed, running))
 
         rewards = []
-        terminated = np.zeros_like(self.running)
+        terminated, truncated = np.zeros((2, len(self.worlds)), bool)
         for world, *move in zip(running, *moves, strict=True):
-            reward, terminated[world] = self.worlds[world].step(move)
+            reward, terminated[world], truncated[world] = self.worlds[world].step(move)
             rewards.append(reward[: len(self.teams)])
         self.times += self.running
-        truncated = self.running & ~terminated & (self.times >= self.scenario.max_steps)
+        truncated |= self.running & ~terminated & (self.times >= self.scenario.max_steps)
         self.running = self.running & ~terminated & ~truncated
         return Outcome([*map(np.concatenate, zip(*rewards, strict=True))], terminated, truncated)
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lsc_rllib.envs.engine import Engine, gridworld
+from lsc_rllib.envs.engine import GridGame, gridworld
 from lsc_rllib.envs.spaces import Spaces, disc
-from lsc_rllib.envs.world import Agents
 from lsc_rllib.options import Options
 
 # Offsets (x, y) of the last eight actions, which attack; those before them move within a disc.
@@ -83,35 +82,18 @@ class BattleOptions(Options):
         return size, [squares[0][-count:], squares[1][:count]]
 
 
-class Battle:
-    """A `World` that ends when either team is wiped out."""
+class Battle(GridGame):
+    """Ends when either team is wiped out."""
 
     def __init__(self, red: Fighter, map_size: int, starts: Sequence[np.ndarray]) -> None:
-        self.teams = {"red": red.spaces, "blue": STOCK.spaces}
-        self.team_size = len(starts[0])
-        self._spaces = list(self.teams.values())
+        grid = gridworld.GridWorld(_rules([red, STOCK], map_size))
+        teams = {"red": red.spaces, "blue": STOCK.spaces}
+        super().__init__(grid, grid.get_handles(), teams, [*map(len, starts)], duel=True)
         self._starts = starts
-        self._engine = Engine(_rules([red, STOCK], map_size))
 
-    def reset(self, rng: np.random.Generator) -> None:
-        self._engine.reset(self._starts, rng)
-
-    def living(self, team: int) -> int:
-        return self._engine.living[team]
-
-    def observe(self, team: int) -> Agents:
-        return self._engine.observe(team, self._spaces[team])
-
-    def step(self, actions: Sequence[np.ndarray]) -> tuple[list[np.ndarray], bool]:
-        return self._engine.step(actions), not all(self._engine.living)
-
-    def score(self, team: int) -> dict[str, float]:
-        enemies = self.living(1 - team)
-        return {
-            "kills": len(self._starts[1 - team]) - enemies,
-            "deaths": len(self._starts[team]) - self.living(team),
-            "win_rate": float(not enemies),
-        }
+    def place(self) -> None:
+        for handle, cells in zip(self._handles, self._starts, strict=True):
+            self._grid.add_agents(handle, method="custom", pos=cells)
 
 
 def _rules(fighters: Sequence[Fighter], map_size: int) -> gridworld.Config:

@@ -25,7 +25,7 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         self.scenario = scenario
         self.metadata = {"name": scenario.name, "render_modes": []}
         self._arena = arena = Arena(scenario, 1, np.random.default_rng())
-        self._names = [[f"{team}_{i}" for i in range(arena.team_size)] for team in arena.teams]
+        self._names = [[*map(str, arena.worlds[0].names[team])] for team in arena.teams]
         self.possible_agents = [name for names in self._names for name in names]
         self.agents: list[str] = []
         self.observation_spaces: dict[str, Box] = {}

@@ -1,13 +1,19 @@
 """What one agent sees and does, and the compact form in which its view travels."""
 
+from collections.abc import Mapping, Sequence
 from functools import cache
-from math import prod
+from math import inf, prod
+from typing import Any, Self
 
 import numpy as np
-from gymnasium.spaces import Box
-from pydantic import PositiveInt
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete
+from pydantic import NonNegativeInt, PositiveInt
 
+from lsc_rllib.envs.leaves import Leaf, leaves_of
 from lsc_rllib.options import Options
+
+MASK_KEY = "action_mask"
 
 
 @cache
@@ -26,19 +32,44 @@ def _visible_cells(side: int) -> np.ndarray:
 class Spaces(Options):
     """The observation and actions of each agent of a team.
 
-    A *view* is an observation flattened, less the cells that are never visible, and as bytes
-    where that is lossless. Worlds, replay and networks deal in views only.
+    A *view* is an observation flattened, less what is never visible or is repeated, and as bytes
+    where that is lossless. Its main array, of `shape`, comes first, and any action mask last.
+    Worlds, replay and networks deal in views only.
     """
 
     shape: tuple[PositiveInt, ...]
     actions: PositiveInt
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
     round_view: bool = False  # A [y, x, channel] square that is blank outside its disc.
     scale: PositiveInt | None = None  # Observations times this are whole numbers below 256.
+    tiled: NonNegativeInt = 0  # The last channels, which are the same in every cell.
+    leaves: tuple[Leaf, ...] = ()  # The parts of an outside environment's observation.
+    masked: bool = False
+    first_action: int = 0
+
+    @classmethod
+    def of(cls, observation_space: Space, action_space: Space, masked: bool) -> Self:
+        """For an outside environment. `masked` says that it has masks apart from observations."""
+        if not isinstance(action_space, Discrete):
+            raise ValueError(f"LSC is a DQN, and needs Discrete actions, not {action_space}.")
+        found = list(leaves_of(observation_space))
+        leaves = [leaf for leaf in found if leaf.path != (MASK_KEY,) and leaf.width]
+        if not leaves:
+            raise ValueError(f"There is nothing to observe in {observation_space}.")
+        leaves.sort(key=lambda leaf: -leaf.width if len(leaf.shape) > 1 else 0)  # An image first.
+        return cls(
+            shape=(leaves[0].width,) if leaves[0].classes else leaves[0].shape or (1,),
+            actions=int(action_space.n),
+            leaves=tuple(leaves),
+            masked=masked or any(leaf.path == (MASK_KEY,) for leaf in found),
+            first_action=int(action_space.start),
+        )
 
     def __str__(self) -> str:
-        return f"{'×'.join(map(str, self.shape))} observations and {self.actions} actions"
+        shapes = [leaf.shape or (1,) for leaf in self.leaves] or [self.shape]
+        sizes = " and ".join("×".join(map(str, shape)) for shape in shapes)
+        return f"{sizes} observations and {self.actions}{' masked' * self.masked} actions"
 
     @property
     def cells(self) -> np.ndarray:
@@ -46,51 +77,99 @@ class Spaces(Options):
         return _visible_cells(self.shape[0])
 
     @property
+    def main_width(self) -> int:
+        cells = len(self.cells) if self.round_view else prod(self.shape[:-1])
+        return cells * (self.shape[-1] - self.tiled)
+
+    @property
     def width(self) -> int:
-        return len(self.cells) * self.shape[-1] if self.round_view else prod(self.shape)
+        rest = sum(leaf.width for leaf in self.leaves[1:])
+        return self.main_width + self.tiled + rest + self.masked * self.actions
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(np.uint8 if self.scale else np.float32)
+        small = all(leaf.fits_bytes for leaf in self.leaves) if self.leaves else self.scale
+        return np.dtype(np.uint8 if small else np.float32)
 
     @property
     def view_bytes(self) -> int:
         return self.width * self.dtype.itemsize
 
+    def check_same(self, other: "Spaces", owner: str, other_owner: str) -> None:
+        if other != self:
+            apart = [key for key, value in self if value != getattr(other, key)]
+            detail = f", and another {apart[0]}" if str(other) == str(self) else ""
+            raise ValueError(f"{owner} has {self}; {other_owner} has {other}{detail}.")
+
+    def factors(self) -> np.ndarray:
+        """[width] what a network multiplies a view by."""
+        units = [np.full(leaf.width, leaf.unit) for leaf in self.leaves]
+        units.append(np.full(self.width - sum(map(len, units)), self.scale or 1))
+        return (1 / np.concatenate(units)).astype(np.float32)
+
     def box(self, *leading: int) -> Box:
-        return Box(self.low, self.high, (*leading, *self.shape), np.float32)
+        """Of observations, or of views where an observation is more than one plain array."""
+        plain = self.width == self.main_width + self.tiled
+        low, high = (-inf, inf) if self.low is None or self.high is None else (self.low, self.high)
+        return Box(low, high, (*leading, *(self.shape if plain else [self.width])), np.float32)
 
-    def check(self, observations: np.ndarray) -> np.ndarray:
-        """Refuse a stack of observations that `encode` would garble."""
-        if observations.shape[1:] != self.shape:
-            raise ValueError(
-                f"Each observation must have shape {self.shape}, not {observations.shape[1:]}."
-            )
-        if observations.size:
-            low, high = observations.min(), observations.max()
-            if not self.low <= low <= high <= self.high:
-                raise ValueError(
-                    f"Observations must lie in [{self.low}, {self.high}], not [{low}, {high}]."
-                )
-        return observations
+    def pack(self, observations: Sequence[Any], masks: Sequence[Any] | None = None) -> np.ndarray:
+        """Agents' observations, checked, to [n, width] views. A mask of None allows everything."""
+        if not len(observations):
+            return np.zeros((0, self.width), self.dtype)
+        if not self.leaves:
+            whole = Leaf(path=(), shape=self.shape, fits_bytes=False).flatten(observations)
+            return self.encode(self._check(whole).reshape(len(whole), *self.shape))
+        columns = [leaf.flatten(observations) for leaf in self.leaves]
+        if self.masked:
+            pairs = zip(observations, masks or [None] * len(observations), strict=True)
+            columns.append(np.array([self._allowed(*pair) for pair in pairs]))
+        return np.concatenate(columns, axis=1, dtype=self.dtype, casting="unsafe")
 
-    def encode(self, observations: np.ndarray) -> np.ndarray:
-        """[n, *shape] observations to new [n, width] views."""
+    def encode(self, observations: np.ndarray, tiles: np.ndarray | None = None) -> np.ndarray:
+        """[n, *shape] observations to new [n, width] views. The tiled channels may come apart."""
         n = len(observations)
+        if self.tiled and tiles is None:
+            tiles = observations[:, 0, 0, -self.tiled :]
+            observations = observations[..., : -self.tiled]
         if self.scale:
             observations = observations * np.float32(self.scale)
             observations += np.float32(0.5)
         views = observations.astype(self.dtype)
         if self.round_view:
-            views = views.reshape(n, self.shape[0] ** 2, self.shape[-1]).take(self.cells, axis=1)
-        return views.reshape(n, self.width)
+            views = views.reshape(n, self.shape[0] ** 2, views.shape[-1]).take(self.cells, axis=1)
+        views = views.reshape(n, self.main_width)
+        return views if tiles is None else np.concatenate([views, tiles], axis=1, dtype=self.dtype)
 
     def decode(self, views: np.ndarray) -> np.ndarray:
         """[n, width] views to new [n, *shape] observations."""
-        n = len(views)
+        n, channels = len(views), self.shape[-1] - self.tiled
+        main = np.ascontiguousarray(views[:, : self.main_width])
         if self.round_view:
-            cell = np.dtype((np.void, self.shape[-1] * views.itemsize))  # Copies whole cells.
+            cell = np.dtype((np.void, channels * views.itemsize))  # Copies whole cells.
             square = np.zeros((n, self.shape[0] ** 2), cell)
-            square[:, self.cells] = views.view(cell)
-            views = square.view(views.dtype)
-        return np.divide(views, self.scale or 1, dtype=np.float32).reshape(n, *self.shape)
+            square[:, self.cells] = main.view(cell)
+            main = square.view(views.dtype)
+        main = np.divide(main, self.scale or 1, dtype=np.float32)
+        main = main.reshape(n, *self.shape[:-1], channels)
+        if not self.tiled:
+            return main
+        tiles = np.broadcast_to(views[:, None, None, -self.tiled :], (*main.shape[:3], self.tiled))
+        return np.concatenate([main, tiles], axis=3)
+
+    def _check(self, values: np.ndarray) -> np.ndarray:
+        """Refuse values that `encode` would garble."""
+        if self.low is not None and self.high is not None:
+            low, high = values.min(), values.max()
+            if not self.low <= low <= high <= self.high:
+                raise ValueError(
+                    f"Observations must lie in [{self.low}, {self.high}], not [{low}, {high}]."
+                )
+        return values
+
+    def _allowed(self, observation: Any, mask: Any) -> np.ndarray:
+        mask = observation.get(MASK_KEY, mask) if isinstance(observation, Mapping) else mask
+        allowed = np.zeros(self.actions, bool) if mask is None else np.asarray(mask, bool)
+        if allowed.shape != (self.actions,):
+            raise ValueError(f"An {MASK_KEY} must have {self.actions} entries, not {mask!r}.")
+        return allowed if allowed.any() else ~allowed  # Something has to be chosen.

@@ -1,19 +1,22 @@
 """The array interface between environments and everything above them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from lsc_rllib.envs.spaces import Spaces
 
+Names = dict[str, Sequence[Hashable]]  # Of all the agents that each team may have.
+
 
 class Agents(NamedTuple):
-    """The N living agents of a batch of B teams, packed row after row, by rising id."""
+    """The N living agents of a batch of B teams, packed row after row, in the team's order."""
 
     views: np.ndarray  # [N, width]; see Spaces.
-    positions: np.ndarray  # [N, 2] as (x, y).
+    positions: np.ndarray  # [N, dimensions]; a world without positions has 0 dimensions.
     ids: np.ndarray  # [N] index in the team, kept for life.
     sizes: np.ndarray  # [B] living agents in each row.
 
@@ -27,20 +30,37 @@ class Agents(NamedTuple):
         return cls(views, positions, ids, np.array([len(ids)]))
 
     @classmethod
-    def nobody(cls, spaces: Spaces) -> Self:
+    def nobody(cls, spaces: Spaces, dimensions: int = 2) -> Self:
         views = np.zeros((0, spaces.width), spaces.dtype)
-        return cls.one_row(views, np.zeros((0, 2), np.int32), np.zeros(0, np.int32))
+        return cls.one_row(views, np.zeros((0, dimensions), np.int8), np.zeros(0, np.int32))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class Step(NamedTuple):
+    rewards: list[np.ndarray]  # For each team, of everyone who acted.
+    terminated: bool = False
+    truncated: bool = False  # By a time limit of the world's own.
+
+
+@cache
+def numbered(team: str, size: int) -> tuple[str, ...]:
+    return tuple(f"{team}_{index}" for index in range(size))
+
+
+def name_order(name: Hashable) -> tuple[int, str]:
+    """A team's order, which settles ties in the election: red_2 comes before red_10."""
+    return len(str(name)), str(name)
+
+
 class World(Protocol):
     """One game's rules. Teams are numbered in the order of `teams`."""
 
     teams: dict[str, Spaces]
-    team_size: int
+    names: Names
+    dimensions: int
 
     def reset(self, rng: np.random.Generator) -> None:
         """Start an episode that draws all its randomness from `rng`."""
@@ -49,8 +69,8 @@ class World(Protocol):
 
     def observe(self, team: int) -> Agents: ...
 
-    def step(self, actions: Sequence[np.ndarray]) -> tuple[list[np.ndarray], bool]:
-        """Take each team's valid actions; give each actor's reward, and whether it is over."""
+    def step(self, actions: Sequence[np.ndarray]) -> Step:
+        """Take each team's valid actions."""
 
     def score(self, team: int) -> dict[str, float]:
         """The game's own measures of the episode so far."""
@@ -66,9 +86,10 @@ class Scenario:
 
     name: str
     make_world: Callable[[], World]
-    max_steps: int
+    max_steps: float
     make_opponent: Callable[[], Opponent] | None = None  # Plays the last team.
     opponent_name: str | None = None
+    symmetric: bool = False  # The teams have the same task, so one network plays all by default.
 
     def open_teams(self, world: World) -> dict[str, Spaces]:
         """Those that the opponent does not play."""

@@ -1,5 +1,7 @@
 """Choosing from Q-values."""
 
+from typing import NamedTuple
+
 import numpy as np
 from torch import Tensor
 
@@ -8,7 +10,18 @@ def greedy(q: Tensor) -> np.ndarray:
     return q.numpy(force=True).argmax(axis=1)
 
 
-def epsilon_greedy(q: Tensor, epsilon: float, rng: np.random.Generator) -> np.ndarray:
-    """Each agent on its own picks at random with probability `epsilon`."""
-    agents, choices = q.shape
-    return np.where(rng.random(agents) < epsilon, rng.integers(choices, size=agents), greedy(q))
+class EpsilonGreedy(NamedTuple):
+    """Each agent on its own picks at random, among what is allowed, with probability `epsilon`."""
+
+    epsilon: float
+    rng: np.random.Generator
+
+    def __call__(self, q: Tensor) -> np.ndarray:
+        if not self.epsilon:
+            return greedy(q)
+        explores, allowed = self.rng.random(len(q)) < self.epsilon, q.numpy(force=True) != -np.inf
+        if allowed.all():
+            random = self.rng.integers(q.shape[1], size=len(q))
+        else:
+            random = ((1 + self.rng.random(q.shape)) * allowed).argmax(axis=1)
+        return np.where(explores, random, greedy(q))

@@ -14,7 +14,7 @@ class Frames(NamedTuple):
     """
 
     views: np.ndarray  # [N, width]
-    positions: np.ndarray  # [N, 2]
+    positions: np.ndarray  # [N, dimensions]
     ids: np.ndarray  # [N]
     weights: np.ndarray  # [N]
     heads: np.ndarray  # [N] bool
@@ -25,6 +25,10 @@ class Frames(NamedTuple):
     times: np.ndarray  # [B]
     acted: np.ndarray  # [B] bool
     terminated: np.ndarray  # [B] bool: this step ended the game.
+
+    @property
+    def team_steps(self) -> int:
+        return int(np.count_nonzero(self.sizes[self.acted]))
 
     @property
     def agent_steps(self) -> int:

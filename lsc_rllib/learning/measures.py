@@ -6,39 +6,67 @@ from math import nan
 import numpy as np
 
 from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.player import Decision
+from lsc_rllib.structure.graphs import Graph
 
 Measures = dict[str, float]
-NAMES = ("return", "steps", "messages", "max_load", "reward_per_step")
+_PER_STEP = (
+    *("reward_per_step", "messages", "bytes", "rounds", "clusters", "cluster_size"),
+    *("election_messages", "heads_merged", "heads_died", "heads_elected", "heads_replaced"),
+)
+NAMES = ("return", "steps", "max_load", *_PER_STEP)
 
 
 class Tally:
     """Running totals of one team's episode in each world."""
 
     def __init__(self, worlds: int) -> None:
-        self._totals = np.zeros((len(NAMES), worlds))
+        self._totals = {name: np.zeros(worlds) for name in (*NAMES, "last_heads")}
 
     @property
     def returns(self) -> np.ndarray:
-        return self._totals[0]
+        return self._totals["return"]
 
-    def add(self, agents: Agents, rewards: np.ndarray, load: np.ndarray) -> None:
-        returns, steps, messages, max_load, reward_per_step = self._totals
-        rows = agents.rows
-        team_rewards = np.bincount(rows, rewards, len(steps))
-        returns += team_rewards
-        steps += agents.sizes > 0
-        messages += np.bincount(rows, load, len(steps))
-        np.maximum.at(max_load, rows, load.astype(float))
-        reward_per_step += team_rewards / np.maximum(agents.sizes, 1)
+    def add(
+        self, worlds: np.ndarray, agents: Agents, decision: Decision, rewards: np.ndarray
+    ) -> None:
+        """Count a step of the `worlds` [B] bool, outside which `agents` has empty rows."""
+        totals, rows, teams = self._totals, agents.rows, len(worlds)
+
+        def by_team(values: np.ndarray) -> np.ndarray:
+            return np.bincount(rows, values, teams)
+
+        team_rewards, living = by_team(rewards), agents.sizes
+        step = {"return": team_rewards, "reward_per_step": team_rewards / living.clip(1)}
+        if wiring := decision.wiring:
+            load = wiring.load()
+            np.maximum.at(totals["max_load"], rows, load.astype(float))
+            step["messages"] = by_team(load)
+            step["bytes"] = step["messages"] * decision.message_bytes
+            step["rounds"] = wiring.rounds(teams) * (living > 0)
+            if not isinstance(wiring, Graph):
+                step["clusters"] = np.bincount(rows[wiring.heads], minlength=teams)
+                memberships = np.bincount(rows[wiring.heads], wiring.sizes, teams)
+                step["cluster_size"] = memberships / step["clusters"].clip(1)
+        if decision.election:
+            heads, previous, heard_a_head, load = decision.election
+            new, begun = heads & ~previous, totals["steps"] > 0
+            step["election_messages"] = by_team(load)
+            step["heads_merged"] = by_team(previous & ~heads)
+            step["heads_died"] = (totals["last_heads"] - by_team(previous)) * worlds
+            step["heads_elected"] = by_team(new & ~heard_a_head) * begun
+            step["heads_replaced"] = by_team(new & heard_a_head)
+            totals["last_heads"][worlds] = step["clusters"][worlds]
+        for name, values in (step | {"steps": worlds}).items():
+            totals[name] += values
 
     def read(self, world: int) -> Measures:
-        measures = dict(zip(NAMES, self._totals[:, world].tolist(), strict=True))
-        for name in ("messages", "reward_per_step"):
-            measures[name] /= max(measures["steps"], 1)
-        return measures
+        totals = {name: float(self._totals[name][world]) for name in NAMES}
+        return totals | {name: totals[name] / max(totals["steps"], 1) for name in _PER_STEP}
 
     def clear(self, world: int) -> None:
-        self._totals[:, world] = 0
+        for totals in self._totals.values():
+            totals[world] = 0
 
 
 def summarise(episodes: Sequence[Mapping[str, float]], names: Sequence[str]) -> Measures:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import greedy
+from lsc_rllib.learning.exploration import EpsilonGreedy
 from lsc_rllib.learning.losses import Network
-from lsc_rllib.networks.team_network import Chooser
+from lsc_rllib.networks.team_network import Wiring
+from lsc_rllib.structure.cbrp import Election
 
 
 class Decision(NamedTuple):
@@ -18,19 +20,36 @@ class Decision(NamedTuple):
     actions: np.ndarray
     weights: np.ndarray
     heads: np.ndarray
-    load: np.ndarray  # Messages sent.
+    wiring: Wiring | None = None
+    election: Election | None = None
+    message_bytes: int = 0
 
 
-Decider = Callable[[Agents, np.ndarray], Decision]  # Given the previous heads, [N] bool.
+# Given the previous heads, [N] bool, and a stream for a method that draws its weights.
+Decider = Callable[[Agents, np.ndarray, np.random.Generator], Decision]
 
 
 @torch.inference_mode()
 def decide(
-    network: Network, agents: Agents, previous_heads: np.ndarray, choose: Chooser = greedy
+    network: Network,
+    message_size: int,
+    agents: Agents,
+    previous_heads: np.ndarray,
+    rng: np.random.Generator,
+    epsilon: float = 0,
 ) -> Decision:
-    output = network(agents, previous_heads, choose)
-    load = output.clusters.load() if output.clusters else np.zeros(len(agents.ids), int)
-    return Decision(choose(output.action_q).astype(np.int32), output.weights, output.heads, load)
+    choose = EpsilonGreedy(epsilon, rng)
+    action_q, _, weights, heads, wiring, election = network(agents, previous_heads, choose)
+    actions = choose(action_q).astype(np.int32)
+    return Decision(actions, weights, heads, wiring, election, 4 * message_size)
+
+
+def decide_at_random(
+    spaces: Spaces, agents: Agents, previous_heads: np.ndarray, rng: np.random.Generator
+) -> Decision:
+    allowed = agents.views[:, -spaces.actions :] if spaces.masked else 1
+    actions = ((1 + rng.random((len(agents.ids), spaces.actions))) * allowed).argmax(axis=1)
+    return Decision(actions, np.zeros_like(actions), np.zeros_like(previous_heads))
 
 
 class Player:
@@ -40,16 +59,16 @@ class Player:
         self._decider = decider
         self._heads = np.zeros(0, np.int64)  # As id × worlds + world.
 
-    def peek(self, agents: Agents, fresh: np.ndarray) -> Decision:
+    def peek(self, agents: Agents, fresh: np.ndarray, rng: np.random.Generator) -> Decision:
         """Decide, and remember nothing. `fresh` [B] marks new episodes, which have no heads."""
         rows = agents.rows
         previous = np.isin(agents.ids * len(fresh) + rows, self._heads) & ~fresh[rows]
-        return self._decider(agents, previous)
+        return self._decider(agents, previous, rng)
 
-    def play(self, agents: Agents, fresh: np.ndarray) -> Decision:
-        decision = self.peek(agents, fresh)
+    def play(self, agents: Agents, fresh: np.ndarray, rng: np.random.Generator) -> Decision:
+        decision = self.peek(agents, fresh, rng)
         self._heads = (agents.ids * len(fresh) + agents.rows)[decision.heads]
         return decision
 
     def __call__(self, agents: Agents, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.play(agents, fresh).actions
+        return self.play(agents, fresh, rng).actions

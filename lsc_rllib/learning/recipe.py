@@ -1,15 +1,19 @@
 """Every setting that a preset fixes, declared once."""
 
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from lsc_rllib.envs.spaces import Spaces
-from lsc_rllib.networks.team_network import Architecture, NetworkOptions, Topology
+from lsc_rllib.networks.architecture import PARTS, Architecture, Method, Parts, Sizes
+from lsc_rllib.options import name_of, resolve
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Code = str | Callable[..., Any]  # A built-in name, "module:name", or the thing itself.
+_BUILT_IN = {"encoder": ("mlp", "conv"), "aggregator": ("sum", "attention"), "topology": ()}
 _Points = tuple[tuple[float, float], ...]
 
 
@@ -25,9 +29,12 @@ Curve = Annotated[
 ]
 
 
-class Recipe(NetworkOptions):
+class Recipe(Sizes):
     """docs/configuration.md describes each setting."""
 
+    encoder: Code
+    topology: Code | None = None
+    aggregator: Code | None = None
     lr: PositiveFloat
     gamma: Fraction
     tau: float = Field(gt=0, le=1)
@@ -48,9 +55,21 @@ class Recipe(NetworkOptions):
     def lr_at(self, steps: int) -> float:
         return self.lr * self._read(self.lr_curve, steps)
 
-    def architecture(self, topology: Topology, spaces: Spaces) -> Architecture:
-        sizes = self.model_dump(include=set(NetworkOptions.model_fields))
-        return Architecture(topology=topology, spaces=spaces, **sizes)
+    def parts(self) -> Parts:
+        """The user's own code among the settings."""
+        chosen = {part: getattr(self, part) for part in PARTS}
+        return {
+            part: resolve(part, code, _BUILT_IN[part])
+            for part, code in chosen.items()
+            if code is not None and code not in _BUILT_IN[part]
+        }
+
+    def architecture(self, method: Method, spaces: Spaces) -> Architecture:
+        chosen = {part: code for part in PARTS if (code := getattr(self, part))}
+        custom = {part: name_of(code) for part, code in self.parts().items()}
+        fields = dict(method) | {key: getattr(self, key) for key in Sizes.model_fields} | chosen
+        fields |= dict.fromkeys(custom, "custom")
+        return Architecture(**fields, spaces=spaces, custom=custom)
 
     def _read(self, curve: _Points, steps: int) -> float:
         shares, values = zip(*curve, strict=True)

@@ -1,10 +1,5 @@
 """Replay of whole team steps, each observation stored once."""
 
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count
-from sys import getsizeof
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +7,16 @@ import numpy as np
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.frames import Frames
 
-_STEP_OVERHEAD = 256  # Bytes of Python objects per step.
+_AGENT_COLUMNS, _STEP_COLUMNS = Frames._fields[:7], Frames._fields[7:]
+_STEP = np.dtype(
+    [
+        *zip(_STEP_COLUMNS, (np.int32, np.int64, np.int32, bool, bool), strict=True),
+        ("start", np.int64),  # The number of its first agent's row.
+        ("next", np.int64),  # The number of the step that follows, or one of the two below.
+    ]
+)
+_UNKNOWN, _NOBODY = -1, -2
+_CHUNK = 256  # Steps in each of `frames`.
 
 
 class Transitions(NamedTuple):
@@ -29,124 +33,152 @@ class Transitions(NamedTuple):
     next_heads: np.ndarray
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class _Step:
-    """One team step: a span of the frames that it came in."""
-
-    frames: Frames
-    arrival: int  # How many frames came before these.
-    start: int
-    end: int
-    time: int
-    nbytes: int
-    next: "_Step | None" = None
-
-
 class Replay:
-    """Keeps the latest steps that fit in `capacity` bytes, and samples them uniformly."""
+    """Keeps the latest steps that fit in `capacity` bytes, and samples them uniformly.
+
+    Agents' rows and steps are numbered as they come, and lie in two rings. The rows' ring is
+    allocated once: arrays of every size coming and going would fragment the heap.
+    """
 
     def __init__(self, capacity: int, n_step: int, gamma: float) -> None:
-        self.nbytes = 0
         self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
-        self._steps: deque[_Step] = deque()  # Those whose outcome is known.
-        self._waiting: dict[int, _Step] = {}  # Each running episode's latest.
-        self._arrivals = count()
-        self._forgotten = 0  # The arrival of the step that was last pushed out.
+        self._rings: dict[str, np.ndarray] = {}
+        self._room = self._rows = 0  # Rows that fit, and rows so far.
+        self._steps = np.zeros(1, _STEP)
+        self._first = self._end = self._known = 0  # Steps held, and how many have an outcome.
+        self._waiting: dict[int, tuple[int, int]] = {}  # Each episode's latest (number, time).
 
     def __len__(self) -> int:
-        return len(self._steps)
+        return self._known
 
     def add(self, frames: Frames) -> None:
-        # Batches from remote workers would otherwise pin Ray's object store.
-        frames = Frames(*(np.require(column, requirements="W") for column in frames))
-        held = sum(column.nbytes + getsizeof(column[:0]) for column in frames)
-        agent_bytes = held / max(len(frames.ids), 1)
-        arrival, start = next(self._arrivals), 0
-        for size, episode, time, acted, terminated in zip(
-            frames.sizes.tolist(),
+        present = frames.sizes > 0
+        steps = np.zeros(present.sum(), _STEP)
+        for name in _STEP_COLUMNS:
+            steps[name] = getattr(frames, name)[present]
+        steps["start"] = self._rows + steps["sizes"].cumsum() - steps["sizes"]
+        steps["next"] = np.where(steps["terminated"], _NOBODY, _UNKNOWN)
+        numbers = np.where(present, self._end + present.cumsum() - 1, _NOBODY)
+        if len(steps):
+            self._store(frames, steps)
+
+        following = self._steps["next"]
+        for number, episode, time, goes_on in zip(
+            numbers.tolist(),
             frames.episodes.tolist(),
             frames.times.tolist(),
-            frames.acted.tolist(),
-            frames.terminated.tolist(),
+            (frames.acted & ~frames.terminated & present).tolist(),
             strict=True,
         ):
-            nbytes = round(size * agent_bytes) + _STEP_OVERHEAD
-            step = _Step(frames, arrival, start, start + size, time, nbytes)
-            start += size
-            previous = self._waiting.pop(episode, None)
-            if previous and previous.time + 1 == time:
-                previous.next = step
-                previous.nbytes += 0 if acted else nbytes  # Nothing else keeps a last frame.
-                self._keep(previous)
-            if terminated:
-                step.next = _Step(frames, arrival, 0, 0, time + 1, 0)  # Nobody's return goes on.
-                self._keep(step)
-            elif acted:
-                self._waiting[episode] = step
-        # A worker that died leaves episodes that nothing will continue.
-        self._waiting = {e: s for e, s in self._waiting.items() if s.arrival >= self._forgotten}
+            previous, then = self._waiting.pop(episode, (0, None))
+            if then == time - 1:
+                following[previous % len(following)] = number
+                self._known += 1
+            if goes_on:
+                self._waiting[episode] = number, time
+        self._forget()
 
     def frames(self) -> list[Frames]:
-        """What to `add` to an empty replay to get this one."""
-        held = {part.arrival: part.frames for s in self._steps for part in (s, s.next) if part}
-        return [held[arrival] for arrival in sorted(held)]
+        """What to `add` to an empty replay to get this one. They share its memory."""
+        parts = []
+        for first in range(self._first, self._end, _CHUNK):
+            steps = self._at(np.arange(first, min(first + _CHUNK, self._end)))
+            steps["terminated"] = steps["next"] == _NOBODY
+            start, count = steps["start"][0] % self._room, steps["sizes"].sum()
+            rows = slice(start, start + count) if start + count <= self._room else self._of(steps)
+            columns = [ring[rows] for ring in self._rings.values()]
+            parts.append(Frames(*columns, *(steps[name].copy() for name in _STEP_COLUMNS)))
+        return parts
+
+    def known(self) -> np.ndarray:
+        """The numbers of the steps whose outcome is known."""
+        numbers = np.arange(self._first, self._end)
+        return numbers[self._at(numbers)["next"] != _UNKNOWN]
 
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
-        return self.transitions(rng.integers(len(self), size=size).tolist())
+        numbers = np.zeros(0, np.int64)
+        while len(numbers) < size:
+            drawn = rng.integers(self._first, self._end, 2 * size)
+            numbers = np.append(numbers, drawn[self._at(drawn)["next"] != _UNKNOWN])
+        return self.transitions(numbers[:size])
 
-    def transitions(self, indices: Sequence[int]) -> Transitions:
+    def transitions(self, numbers: np.ndarray) -> Transitions:
         """Follow each step for `n_step` steps, or as far as its episode is known."""
-        firsts = [self._steps[index] for index in indices]
-        lasts, passed, rows, powers, horizons = [], [], [], [], []
-        for row, step in enumerate(firsts):
-            power = 0
-            while power < self._n_step and step.next:
-                passed.append(step)
-                rows.append(row)
-                powers.append(power)
-                step, power = step.next, power + 1
-            lasts.append(step)
-            horizons.append(power)
-        agents, next_agents = _agents(firsts), _agents(lasts)
+        firsts, batch = self._at(numbers), len(numbers)
+        lasts, horizons = firsts.copy(), np.zeros(batch, np.int64)
+        path: list[tuple[np.ndarray, ...]] = []
+        while len(path) < self._n_step and len(going := np.flatnonzero(lasts["next"] != _UNKNOWN)):
+            path.append((lasts[going], going, horizons[going]))
+            horizons[going] += 1
+            following = lasts["next"][going]
+            lasts[going] = self._at(following)
+            ended = going[following == _NOBODY]
+            lasts["sizes"][ended], lasts["next"][ended] = 0, _UNKNOWN
+        passed, rows, powers = map(np.concatenate, zip(*path, strict=True))
+        now, on_the_way, after = self._of(firsts), self._of(passed), self._of(lasts)
+        agents, next_agents = self._agents(now, firsts), self._agents(after, lasts)
 
         # A slot for each (id, row) follows an agent while its neighbours in the packing die.
-        ids, sizes = _gather(passed, "ids"), _sizes(passed)
-        slots = agents.ids * len(firsts) + agents.rows
-        next_slots = next_agents.ids * len(firsts) + next_agents.rows
-        rewards = _gather(passed, "rewards") * (self._gamma ** np.array(powers)).repeat(sizes)
-        returns = np.bincount(ids * len(firsts) + np.repeat(rows, sizes), rewards)
+        rings, sizes = self._rings, passed["sizes"]
+        slots = agents.ids * batch + agents.rows
+        next_slots = next_agents.ids * batch + next_agents.rows
+        rewards = rings["rewards"][on_the_way] * (self._gamma**powers).repeat(sizes)
+        returns = np.bincount(rings["ids"][on_the_way] * batch + rows.repeat(sizes), rewards)
         successors = np.full(max(len(returns), next_slots.max(initial=0) + 1), -1)
         successors[next_slots] = np.arange(len(next_slots))
 
         return Transitions(
             agents,
-            _gather(firsts, "heads"),
-            _gather(firsts, "weights"),
-            _gather(firsts, "actions"),
+            rings["heads"][now],
+            rings["weights"][now],
+            rings["actions"][now],
             returns[slots].astype(np.float32),
-            (self._gamma ** np.array(horizons, np.float32)).repeat(agents.sizes),
+            (self._gamma**horizons).astype(np.float32).repeat(agents.sizes),
             successors[slots],
             next_agents,
-            _gather(lasts, "heads"),
+            rings["heads"][after],
         )
 
-    def _keep(self, step: _Step) -> None:
-        self._steps.append(step)
-        self.nbytes += step.nbytes
-        while self.nbytes > self._capacity and len(self._steps) > 1:
-            oldest = self._steps.popleft()
-            self.nbytes, self._forgotten = self.nbytes - oldest.nbytes, oldest.arrival
+    def _store(self, frames: Frames, steps: np.ndarray) -> None:
+        columns = {name: getattr(frames, name) for name in _AGENT_COLUMNS}
+        if not self._rings:
+            row_bytes = sum(column[:1].nbytes for column in columns.values())
+            self._room = int(self._capacity / (row_bytes + 2 * _STEP.itemsize / frames.sizes.max()))
+            for name, column in columns.items():
+                self._rings[name] = np.empty((self._room, *column.shape[1:]), column.dtype)
+        rows = self._of(steps)[-self._room :]
+        for name, column in columns.items():
+            self._rings[name][rows] = column[-self._room :]
+        self._rows += len(frames.ids)
 
+        if (needed := self._end - self._first + len(steps)) > len(self._steps):
+            numbers = np.arange(self._first, self._end)
+            held, self._steps = self._at(numbers), np.zeros(2 * needed, _STEP)
+            self._steps[numbers % len(self._steps)] = held
+        self._steps[(self._end + np.arange(len(steps))) % len(self._steps)] = steps
+        self._end += len(steps)
+        self._known += int(steps["terminated"].sum())
 
-def _gather(steps: Sequence[_Step], column: str) -> np.ndarray:
-    return np.concatenate([getattr(step.frames, column)[step.start : step.end] for step in steps])
+    def _forget(self) -> None:
+        """The steps whose rows were overwritten, and any episode that a dead worker left there."""
+        starts, following = self._steps["start"], self._steps["next"]
+        while self._first < self._end:
+            place = self._first % len(starts)
+            if starts[place] >= self._rows - self._room:
+                break
+            self._known -= int(following[place] != _UNKNOWN)
+            self._first += 1
+        self._waiting = {key: at for key, at in self._waiting.items() if at[0] >= self._first}
 
+    def _at(self, numbers: np.ndarray) -> np.ndarray:
+        return self._steps[numbers % len(self._steps)]
 
-def _sizes(steps: Sequence[_Step]) -> np.ndarray:
-    return np.array([step.end - step.start for step in steps])
+    def _of(self, steps: np.ndarray) -> np.ndarray:
+        """Where in the rings these steps' agents are."""
+        sizes = steps["sizes"]
+        offsets = (steps["start"] - sizes.cumsum() + sizes).repeat(sizes)
+        return (offsets + np.arange(len(offsets))) % self._room
 
-
-def _agents(steps: Sequence[_Step]) -> Agents:
-    return Agents(
-        _gather(steps, "views"), _gather(steps, "positions"), _gather(steps, "ids"), _sizes(steps)
-    )
+    def _agents(self, rows: np.ndarray, steps: np.ndarray) -> Agents:
+        views, positions, ids = (self._rings[name].take(rows, 0) for name in Agents._fields[:3])
+        return Agents(views, positions, ids, steps["sizes"].astype(np.int64))

@@ -1,7 +1,9 @@
-"""Episodes played in lock-step, with one forward pass per team for all worlds."""
+"""Episodes played in lock-step, with one forward pass per team and policy for all worlds."""
 
+from collections.abc import Callable, Sequence
 from math import inf
 from secrets import randbits
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +14,36 @@ from lsc_rllib.learning.measures import Measures, Tally
 from lsc_rllib.learning.player import Decider, Decision, Player
 
 
+class _Turn(NamedTuple):
+    """What one policy did for one team."""
+
+    team: int
+    policy: str
+    worlds: np.ndarray  # [W] bool
+    agents: Agents
+    decision: Decision
+
+
 class Rollout:
-    """One decider plays all of an arena's open teams; the first team is measured.
+    """Plays an arena's open teams. `cast[team, world]` names the policy of each.
 
     At most `episodes` are started and each is played out, so short ones are not favoured.
-    Call `restart`, then `step`, for as long as the arena has a running world.
+    Call `restart`, recast the new episodes if need be, then `step`, while any world is running.
     """
 
-    def __init__(self, arena: Arena, decider: Decider, episodes: float = inf) -> None:
+    def __init__(
+        self,
+        arena: Arena,
+        decider: Callable[[str], Decider],
+        cast: Sequence[str],
+        episodes: float = inf,
+    ) -> None:
         self.arena = arena
-        self._unstarted = episodes
-        self._players = [Player(decider) for _ in arena.teams]
-        self.tally = Tally(len(arena.worlds))
-        self._episodes = np.zeros((len(arena.teams), len(arena.worlds)), np.int64)
+        self.cast = np.array([[policy] * len(arena.worlds) for policy in cast], object)
+        self.tallies = [Tally(len(arena.worlds)) for _ in arena.teams]
+        self._decider, self._unstarted = decider, episodes
+        self._players: dict[tuple[int, str], Player] = {}
+        self._episodes = np.zeros(self.cast.shape, np.int64)
 
     def restart(self) -> list[int]:
         """Start episodes in the idle worlds, and name those worlds."""
@@ -33,51 +52,51 @@ class Rollout:
         self._unstarted -= len(idle)
         for world in idle:
             self.arena.reset(world)
-            self.tally.clear(world)
-            # Not from the seed: a restarted worker must not continue its predecessor's episodes.
-            self._episodes[:, world] = [randbits(63) for _ in self._players]
+            for team, tally in enumerate(self.tallies):
+                tally.clear(world)
+                # Not from the seed: a restarted worker must not continue another's episodes.
+                self._episodes[team, world] = randbits(63)
         return idle
 
-    def step(self) -> list[Frames]:
-        arena = self.arena
-        playing, times = arena.running.copy(), arena.times.copy()
-        seen = [arena.observe(team, playing) for team in range(len(self._players))]
-        decisions = [
-            player.play(agents, times == 0)
-            for player, agents in zip(self._players, seen, strict=True)
-        ]
-        rewards, terminated, truncated = arena.step([decision.actions for decision in decisions])
-        self.tally.add(seen[0], rewards[0], decisions[0].load)
+    def step(self) -> list[tuple[str, Frames]]:
+        """Each policy's new frames."""
+        arena, times = self.arena, self.arena.times.copy()
+        teams = [self._turns(team, times == 0) for team in range(len(self.cast))]
+        shares = [_shares(turns) for turns in teams]
+        rewards, terminated, truncated = arena.step([*map(_join_actions, teams, shares)])
 
         frames = []
-        for team, player in enumerate(self._players):
-            frames.append(
-                self._frames(
-                    team, playing, times, seen[team], decisions[team], rewards[team], terminated
-                )
-            )
-            if truncated.any():  # Returns go on past a time limit, so its heads are needed too.
-                last = arena.observe(team, truncated)
-                decision = player.peek(last, np.zeros_like(truncated))
-                frames.append(
-                    self._frames(team, truncated, arena.times, last, decision, None, terminated)
-                )
+        for turns, own, paid in zip(teams, shares, rewards, strict=True):
+            for turn, share in zip(turns, own, strict=True):
+                self.tallies[turn.team].add(turn.worlds, turn.agents, turn.decision, paid[share])
+                frames.append((turn.policy, self._frames(turn, times, paid[share], terminated)))
+                # Returns go on past a time limit, so the last observation's heads are needed too.
+                if (cut := turn.worlds & truncated).any():
+                    agents, player = arena.observe(turn.team, cut), self._players[turn[:2]]
+                    decision = player.peek(agents, np.zeros_like(cut), arena.rng)
+                    last = _Turn(turn.team, turn.policy, cut, agents, decision)
+                    frames.append((turn.policy, self._frames(last, arena.times, None, terminated)))
         return frames
 
-    def measures(self, world: int) -> Measures:
+    def measures(self, world: int, team: int) -> Measures:
         """Of a world's latest episode, so far."""
-        return self.tally.read(world) | self.arena.worlds[world].score(0)
+        return self.tallies[team].read(world) | self.arena.worlds[world].score(team)
+
+    def _turns(self, team: int, fresh: np.ndarray) -> list[_Turn]:
+        arena, turns = self.arena, []
+        for policy in dict.fromkeys(self.cast[team, arena.running]):
+            if (team, policy) not in self._players:
+                self._players[team, policy] = Player(self._decider(policy))
+            worlds = arena.running & (self.cast[team] == policy)
+            agents = arena.observe(team, worlds)
+            decision = self._players[team, policy].play(agents, fresh, arena.rng)
+            turns.append(_Turn(team, policy, worlds, agents, decision))
+        return turns
 
     def _frames(
-        self,
-        team: int,
-        worlds: np.ndarray,
-        times: np.ndarray,
-        agents: Agents,
-        decision: Decision,
-        rewards: np.ndarray | None,
-        terminated: np.ndarray,
+        self, turn: _Turn, times: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray
     ) -> Frames:
+        team, _, worlds, agents, decision = turn
         return Frames(
             views=agents.views,
             positions=agents.positions,
@@ -92,3 +111,16 @@ class Rollout:
             acted=np.full(worlds.sum(), rewards is not None),
             terminated=terminated[worlds],
         )
+
+
+def _shares(turns: Sequence[_Turn]) -> list[np.ndarray]:
+    """For each turn, [N] bool: its agents among all those of the team."""
+    sizes = sum(turn.agents.sizes for turn in turns)
+    return [turn.worlds.repeat(sizes) for turn in turns]
+
+
+def _join_actions(turns: Sequence[_Turn], shares: Sequence[np.ndarray]) -> np.ndarray:
+    actions = np.empty(len(shares[0]), np.int32)
+    for turn, share in zip(turns, shares, strict=True):
+        actions[share] = turn.decision.actions
+    return actions

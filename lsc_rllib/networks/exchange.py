@@ -1,18 +1,112 @@
 """One round of communication: the only way in which one agent's values reach another."""
 
-import torch
-from torch import Tensor
+from collections.abc import Callable
+from math import inf
 
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lsc_rllib.networks.layers import dense, norm
 from lsc_rllib.structure.links import AllPairs, Links
 
+# From the sizes of a message and of a receiver's state to a module that is called as `Sum` is.
+Aggregator = Callable[[int, int], nn.Module]
+ATTENTION_LIMIT = 4096  # Nodes that all attend to each other, which takes n × n memory.
+_KEY_SIZE = 16
 
-def exchange(messages: Tensor, links: Links | AllPairs) -> Tensor:
-    """From each sender's message [senders, M], the sum that each receiver gets [receivers, M]."""
-    device, width = messages.device, messages.shape[1]
-    if isinstance(links, AllPairs):
-        groups = torch.as_tensor(links.groups, device=device)
-        totals = messages.new_zeros(links.num_groups, width).index_add_(0, groups, messages)
-        return totals.index_select(0, groups) - messages
-    sent = messages.index_select(0, torch.as_tensor(links.senders, device=device))
-    receivers = torch.as_tensor(links.receivers, device=device)
-    return messages.new_zeros(links.num_receivers, width).index_add_(0, receivers, sent)
+
+class Round(nn.Module):
+    """ρ(φ(x_i)): each sender makes one message, and each receiver aggregates what it gets."""
+
+    def __init__(
+        self, sender: int, receiver: int, size: int, layer_norm: bool, aggregator: Aggregator
+    ) -> None:
+        super().__init__()
+        self.message = dense(sender, size)
+        self.aggregate = aggregator(size, receiver)
+        self.norm = norm(size, layer_norm)
+
+    def forward(self, senders: Tensor, receivers: Tensor, links: Links | AllPairs) -> Tensor:
+        return self.norm(self.aggregate(self.message(senders), receivers, links))
+
+
+class Sum(nn.Module):
+    """From messages [S, M] and receivers' states [R, H], what each receiver gets [R, M]."""
+
+    def __init__(self, size: int, receiver: int) -> None:
+        super().__init__()
+
+    def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
+        if isinstance(links, AllPairs):
+            groups = index(links.groups, messages)
+            totals = _add_up(messages, groups, links.num_groups)
+            return totals.index_select(0, groups) - messages
+        sent = messages.index_select(0, index(links.senders, messages))
+        return _add_up(sent, index(links.receivers, messages), links.num_receivers)
+
+
+class Attention(nn.Module):
+    """Σ_i softmax_i(query(state_j) · key(message_i) / √16) message_i, or 0 with no link."""
+
+    def __init__(self, size: int, receiver: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(receiver, _KEY_SIZE)
+        self.key = nn.Linear(size, _KEY_SIZE, bias=False)  # The softmax would cancel a bias.
+
+    def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
+        queries, keys = self.query(states) * _KEY_SIZE**-0.5, self.key(messages)
+        if isinstance(links, AllPairs):
+            return _attend_to_all(queries, keys, messages, links)
+        senders, receivers = index(links.senders, messages), index(links.receivers, messages)
+        scores = (queries.index_select(0, receivers) * keys.index_select(0, senders)).sum(1)
+        best = scores.new_full((links.num_receivers,), -inf)
+        best.scatter_reduce_(0, receivers, scores.detach(), "amax")
+        shares = (scores - best.index_select(0, receivers)).exp()[:, None]
+        total = _add_up(shares, receivers, links.num_receivers).clamp(min=1)
+        sent = messages.index_select(0, senders) * shares
+        return _add_up(sent, receivers, links.num_receivers) / total
+
+
+class Custom(nn.Module):
+    """A user's aggregator, which gets a row for each link and no special cases."""
+
+    def __init__(self, aggregator: Aggregator, size: int, receiver: int) -> None:
+        super().__init__()
+        self.module = aggregator(size, receiver)
+
+    def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
+        senders, receivers, count = links.listed()
+        sent = messages.index_select(0, index(senders, messages))
+        heard = self.module(sent, index(receivers, messages), states)
+        if heard.shape != (expected := (count, messages.shape[1])):
+            raise ValueError(f"An aggregator must return shape {expected}, not {[*heard.shape]}.")
+        return heard
+
+
+AGGREGATORS: dict[str, Aggregator] = {"sum": Sum, "attention": Attention}
+
+
+def index(indices: np.ndarray, beside: Tensor) -> Tensor:
+    return torch.as_tensor(indices, device=beside.device)
+
+
+def _add_up(values: Tensor, receivers: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count, values.shape[1]).index_add_(0, receivers, values)
+
+
+def _attend_to_all(queries: Tensor, keys: Tensor, messages: Tensor, links: AllPairs) -> Tensor:
+    """By matrix products, with each group padded to the largest."""
+    places, sizes = links.places, np.bincount(links.groups, minlength=links.num_groups)
+    if (side := int(sizes.max(initial=1))) > ATTENTION_LIMIT:
+        raise ValueError(f"At most {ATTENTION_LIMIT} can all attend to each other, not {side}.")
+    slots = index(links.groups * side + places, messages)
+    queries, keys, padded = (
+        _add_up(values, slots, len(sizes) * side).view(len(sizes), side, values.shape[1])
+        for values in (queries, keys, messages)
+    )
+    absent = index((np.arange(side) >= sizes[:, None])[:, None], messages)
+    unheard = absent | torch.eye(side, dtype=torch.bool, device=messages.device)
+    shares = (queries @ keys.mT).masked_fill_(unheard, -1e30).softmax(2)
+    heard = (shares @ padded).flatten(0, 1).index_select(0, slots)
+    return heard * index(sizes[links.groups, None] > 1, messages)

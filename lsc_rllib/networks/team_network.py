@@ -1,124 +1,166 @@
 """The one network of a team: weights, election, messages and Q-values."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from math import inf
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.networks.hierarchy import Hierarchy
+from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Round
 from lsc_rllib.networks.layers import encoder, q_head
-from lsc_rllib.options import Options
-from lsc_rllib.structure.cbrp import elect
+from lsc_rllib.networks.passing import Hierarchy, Hops, Relay, Star
+from lsc_rllib.structure.cbrp import Election, elect
+from lsc_rllib.structure.chain import Chain
 from lsc_rllib.structure.clusters import Clusters
+from lsc_rllib.structure.graphs import Graph
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 NUM_WEIGHTS = 3
-Topology = Literal["none", "hierarchy"]
-Chooser = Callable[[Tensor], np.ndarray]  # From Q-values [N, choices] to choices [N].
+Wiring = Clusters | Chain | Graph  # Who talks to whom in one step.
 
 
-class NetworkOptions(Options):
-    """The part of an architecture that users set; docs/configuration.md describes each."""
+class Chooser(Protocol):
+    @property
+    def rng(self) -> np.random.Generator: ...
 
-    cluster_radius: float = Field(gt=0, le=1e9)
-    encoder: Literal["mlp", "conv"]
-    layer_norm: bool
-    embedding_size: PositiveInt
-    message_size: PositiveInt
-    hiddens: tuple[PositiveInt, ...]
-    weight_embedding_size: PositiveInt
-    weight_hiddens: tuple[PositiveInt, ...]
-
-
-class Architecture(NetworkOptions):
-    """All that it takes to rebuild a network."""
-
-    topology: Topology
-    spaces: Spaces
-
-    def check_same_network(self, saved: Mapping[str, Any]) -> None:
-        """Refuse the weights of another architecture. They fit any `cluster_radius`."""
-        for key, value in self.parse(saved):
-            if key != "cluster_radius" and value != getattr(self, key):
-                raise ValueError(
-                    f"The saved network has {key}={value}, but this one has {getattr(self, key)}."
-                )
+    def __call__(self, q: Tensor) -> np.ndarray:
+        """From Q-values [N, choices] to choices [N]."""
 
 
 class Output(NamedTuple):
-    """One pass over N agents. Without a hierarchy there are no weights to value and no heads."""
+    """One pass over N agents."""
 
-    action_q: Tensor  # [N, actions]
-    weight_q: Tensor | None  # [N, 3]
+    action_q: Tensor  # [N, actions]; -inf where a mask forbids the action.
+    weight_q: Tensor | None  # [N, 3], if weights are learned.
     weights: np.ndarray  # [N] as chosen for this pass's election, else 0.
     heads: np.ndarray  # [N] bool
-    clusters: Clusters | None
+    wiring: Wiring | None
+    election: Election | None  # If one was held.
 
 
 class QNetwork(nn.Module):
     """Action values from an agent's own embedding and what it hears."""
 
-    def __init__(self, arch: Architecture) -> None:
+    def __init__(self, arch: Architecture, parts: Parts) -> None:
         super().__init__()
-        size, talks = arch.embedding_size, arch.topology == "hierarchy"
-        self.encoder = encoder(arch.encoder, arch.spaces, size, arch.layer_norm)
-        self.hierarchy = Hierarchy(size, arch.message_size, arch.layer_norm) if talks else None
-        self.head = q_head(size + talks * arch.message_size, arch.hiddens, arch.spaces.actions)
+        self.encoder = encoder(
+            parts.get("encoder", arch.encoder), arch.spaces, arch.embedding_size, arch.layer_norm
+        )
+        self.passing = _passing(arch, parts)
+        inputs = arch.embedding_size + (arch.message_size if self.passing else 0)
+        self.head = q_head(inputs, arch.hiddens, arch.spaces.actions)
 
-    def forward(self, features: Tensor, clusters: Clusters | None) -> Tensor:
+    def forward(self, features: Tensor, wiring: Wiring | None) -> Tensor:
         known = self.encoder(features)
-        if self.hierarchy is not None:
-            known = torch.cat([known, self.hierarchy(known, clusters)], 1)
+        if self.passing is not None:
+            known = torch.cat([known, self.passing(known, wiring)], 1)
         return self.head(known)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        for key in [key for key in state if key.startswith(f"{prefix}hierarchy.")]:  # Format 1.
+            state[key.replace(".hierarchy.", ".passing.", 1)] = state.pop(key)
+        super()._load_from_state_dict(state, prefix, *args)
 
 
 class TeamNetwork(nn.Module):
     """The Q network and the weight generator, which share no parameter."""
 
-    def __init__(self, arch: Architecture) -> None:
+    salt: Tensor  # What fixed weights are drawn from.
+
+    def __init__(self, arch: Architecture, parts: Parts | None = None) -> None:
         super().__init__()
+        for part, name in arch.custom.items():
+            if part not in (parts or {}):
+                raise ValueError(f"it needs its own {part}, {name}. Pass that in as `{part}`")
         self.architecture = arch
-        self.q = QNetwork(arch)
+        self.parts = parts = {part: (parts or {})[part] for part in arch.custom}
+        self.q = QNetwork(arch, parts)
         self.generator = None
-        if arch.topology == "hierarchy":
+        if arch.elects and arch.weights == "learned":
+            size = arch.weight_embedding_size
             self.generator = nn.Sequential(
-                encoder(arch.encoder, arch.spaces, arch.weight_embedding_size, arch.layer_norm),
-                q_head(arch.weight_embedding_size, arch.weight_hiddens, NUM_WEIGHTS),
+                encoder(parts.get("encoder", arch.encoder), arch.spaces, size, arch.layer_norm),
+                q_head(size, arch.weight_hiddens, NUM_WEIGHTS),
             )
+        if arch.weights == "fixed":
+            self.register_buffer("salt", torch.randint(2**31, (1,)))
+        self._factors = arch.spaces.factors()
 
     def forward(
         self,
         agents: Agents,
         heads: np.ndarray,
         choose: Chooser | None = None,
-        clusters: Clusters | None = None,
+        wiring: Wiring | None = None,
     ) -> Output:
         """Value a batch of teams.
 
         Args:
             heads: [N] bool. With `choose`, the last step's heads: weights are chosen and an
                 election is held. Without, as in replay, the heads to use.
-            clusters: Those of an earlier pass with the same agents and heads, to save the search.
+            wiring: That of an earlier pass with the same agents and heads, to save the search.
         """
-        features = self._features(agents.views)
-        weights, weight_q = np.zeros(len(heads), np.int8), None
-        if self.generator is not None:
-            weight_q = self.generator(features)
-            if clusters is None:
-                radius = self.architecture.cluster_radius
-                near = Neighbourhood(agents.positions, agents.rows, radius)
-                if choose:
-                    weights = choose(weight_q).astype(np.int8)
-                    heads = elect(near, weights, heads)
-                clusters = Clusters.around(heads, near)
-        return Output(self.q(features, clusters), weight_q, weights, heads, clusters)
+        arch, features = self.architecture, self._features(agents.views)
+        weight_q = self.generator(features) if self.generator else None
+        weights, election = np.zeros(len(heads), np.int8), None
+        if wiring is None and arch.topology != "none":
+            near = Neighbourhood(agents.positions, agents.rows, arch.cluster_radius)
+            if choose and arch.elects:
+                weights = self._weights(agents.ids, weight_q, choose).astype(np.int8)
+                election = elect(near, weights, heads)
+                heads = election.heads
+            wiring = self._wire(agents, heads, near)
+        action_q = self.q(features, wiring)
+        if arch.spaces.masked:
+            action_q = action_q.masked_fill(features[:, -arch.spaces.actions :] == 0, -inf)
+        return Output(action_q, weight_q, weights, heads, wiring, election)
+
+    def _weights(self, ids: np.ndarray, weight_q: Tensor | None, choose: Chooser) -> np.ndarray:
+        if weight_q is not None:
+            return choose(weight_q)
+        if self.architecture.weights == "random":
+            return choose.rng.integers(NUM_WEIGHTS, size=len(ids))
+        if self.architecture.weights == "fixed":  # The same stream gives each id the same draw.
+            draws = np.random.default_rng(int(self.salt)).random(ids.max(initial=0) + 1)
+            return draws[ids] * NUM_WEIGHTS // 1
+        return np.zeros(len(ids))
+
+    def _wire(self, agents: Agents, heads: np.ndarray, near: Neighbourhood) -> Wiring:
+        hops = self.architecture.hops
+        match self.architecture.topology:
+            case "hierarchy":
+                return Clusters.around(heads, near)
+            case "chain":
+                return Chain.of(Clusters.around(heads, near))
+            case "star":
+                return Clusters.star(near.rows)
+            case "complete":
+                return Graph.complete(agents, hops)
+            case "neighbours":
+                return Graph.of_neighbours(near, hops)
+        return Graph.custom(agents, self.parts["topology"], hops)
 
     def _features(self, views: np.ndarray) -> Tensor:
-        features = torch.as_tensor(views, device=next(self.parameters()).device).float()
-        scale = self.architecture.spaces.scale
-        return features.mul_(1 / scale) if scale else features
+        device = next(self.parameters()).device
+        features = torch.as_tensor(views, device=device).to(torch.float32, copy=True)
+        return features.mul_(torch.as_tensor(self._factors, device=device))
+
+
+def _passing(arch: Architecture, parts: Parts) -> nn.Module | None:
+    aggregator = AGGREGATORS.get(arch.aggregator) or partial(Custom, parts["aggregator"])
+    size = arch.message_size
+    make_round = partial(Round, size=size, layer_norm=arch.layer_norm, aggregator=aggregator)
+    match arch.topology:
+        case "none":
+            return None
+        case "hierarchy":
+            return Hierarchy(arch.embedding_size, size, make_round)
+        case "star":
+            return Star(arch.embedding_size, size, make_round)
+        case "chain":
+            return Relay(arch.embedding_size, size, make_round)
+    return Hops(arch.embedding_size, size, make_round, arch.hops)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
-from functools import partial
 from math import nan
 from pathlib import Path
 from time import monotonic
@@ -11,25 +10,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.evaluation.metrics import RolloutMetrics, summarize_episodes
-from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
 from ray.rllib.utils import metrics
 from ray.tune import PlacementGroupFactory
 
-from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.learning import measures
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.options import look_up, name_of
 from lsc_rllib.plugin import checkpoints, resources, workers
+from lsc_rllib.plugin.casting import cast
 from lsc_rllib.plugin.config import LSCConfig
-from lsc_rllib.plugin.envs import TeamEnv, create_env, is_registered
+from lsc_rllib.plugin.envs import TeamEnv, find_creator
 from lsc_rllib.plugin.learner import Learner
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.restorable import Restorable
 from lsc_rllib.plugin.worker import LockstepWorker
-from lsc_rllib.team import FILE_NAME, Origin, Team
+from lsc_rllib.team import FILE_NAME, Origin, Team, file_name
 
 # Results, environment steps, agent steps, batches.
 _Evaluation = tuple[dict[str, Any], int, int, list[Any]]
@@ -63,46 +61,45 @@ class LSC(Restorable):
         config, recipe = self.config, self.config.recipe()
         resources.check_learner(recipe.replay_bytes, 0 if config._fake_gpus else config.num_gpus)
         torch.set_num_threads(int(np.clip(config.num_cpus_for_main_process, 1, os.cpu_count())))
-        env = TeamEnv(self.env_creator, config.env_config)
-        needed = recipe.train_batch_size * env.team_size * env.spaces.view_bytes
-        if recipe.replay_bytes < needed:
-            raise ValueError(
-                f"replay_bytes={recipe.replay_bytes} cannot hold one batch ({needed} bytes)."
-            )
-        architecture = recipe.architecture(METHODS[config.method].topology, env.spaces)
-        # Workers and restored policies build their model from this alone.
-        options = {"architecture": architecture.model_dump()}
-        config["model"] = config.model | {"custom_model_config": options}
+        env = TeamEnv(config, self.env_creator, config.env_config)
         self.measure_names = [*measures.NAMES, *env.score_names]
+        self._team_names = [*env.teams] if len(env.teams) > 1 else []
+        config["policies"], starts = cast(config, env)
+        config["initial_team"] = None  # A checkpoint has the weights, and must not need the file.
+        config["model"] = config.model | next(iter(config.policies.values())).config["model"]
 
         ensure_ray()
         resources.check_request(config.runner_resources())
         super().setup(config)
         workers.check_started(self.env_runner_group)
         workers.check_started(self.eval_env_runner_group)
-        self.learners = {DEFAULT_POLICY_ID: Learner(self.get_policy())}
-        self.env_runner.stream("replay")
+        for id, team in starts.items():
+            self.get_policy(id).start_from(team.network)
+        self.learners: dict[str, Learner] = {}
         self._next_probe = 0.0
         self.env_runner_group.sync_weights()
 
     def training_step(self) -> dict[str, Any]:
-        learner, counters = self.learners[DEFAULT_POLICY_ID], self._counters
+        learners, counters = self._current_learners(), self._counters
 
         with self._timers[metrics.SAMPLE_TIMER]:
             batches = workers.sample(self.env_runner_group, self.config.sample_timeout_s)
         for batch in batches:
-            frames = Frames(**batch)
-            learner.take(frames, batch.count)
             counters[metrics.NUM_ENV_STEPS_SAMPLED] += batch.count
-            counters[metrics.NUM_AGENT_STEPS_SAMPLED] += frames.agent_steps
+            for id, columns in batch.as_multi_agent().policy_batches.items():
+                frames = Frames(**columns)
+                counters[metrics.NUM_AGENT_STEPS_SAMPLED] += frames.agent_steps
+                if id in learners:
+                    learners[id].take(frames, batch.count)
 
         with self._timers[metrics.LEARN_ON_BATCH_TIMER]:
-            team_steps, agent_steps = learner.learn(self.env_runner.stream("replay"))
-        counters[metrics.NUM_ENV_STEPS_TRAINED] += team_steps
-        counters[metrics.NUM_AGENT_STEPS_TRAINED] += agent_steps
+            for learner in learners.values():
+                team_steps, agent_steps = learner.learn(self.env_runner.stream("replay"))
+                counters[metrics.NUM_ENV_STEPS_TRAINED] += team_steps
+                counters[metrics.NUM_AGENT_STEPS_TRAINED] += agent_steps
 
         self.env_runner.set_global_vars({"timestep": self.steps})
-        return {DEFAULT_POLICY_ID: {"learner_stats": learner.stats}}
+        return {id: {"learner_stats": learner.stats} for id, learner in learners.items()}
 
     def step(self) -> dict[str, Any]:
         result = super().step()
@@ -122,16 +119,40 @@ class LSC(Restorable):
         """Environment steps sampled in the run's lifetime."""
         return self._counters[metrics.NUM_ENV_STEPS_SAMPLED]
 
-    def get_team(self) -> Team:
-        """A copy of the team as it is now, which needs no Ray."""
+    def get_team(self, policy_id: str | None = None) -> Team:
+        """A copy, which needs no Ray, of a policy's team. By default the first trained one's."""
+        policies = self.env_runner.policy_map
+        id = policy_id or next(iter(self._trained() or policies))
+        policy = look_up("policy", id, policies)
         origin = Origin(
-            env=str(self.config.env),
+            env=name_of(self.config.env),
             env_config=self.config.env_config,
-            method=self.config.method,
+            method="+".join([policy.role["method"], *policy.architecture.custom.values()]),
             steps=self.steps,
             seed=self.config.seed,
+            policy=id,
+            plays=policy.role["plays"],
         )
-        return Team(deepcopy(self.get_policy().model.network).cpu(), origin)
+        return Team(deepcopy(policy.model.network).cpu(), origin)
+
+    def team_files(self) -> dict[str, bytes]:
+        """By name: the first trained policy's and, if there are several, each one's."""
+        ids = [*self.env_runner.policy_map]
+        files = {file_name(id): self.get_team(id).to_bytes() for id in ids if len(ids) > 1}
+        return files | {FILE_NAME: self.get_team().to_bytes()}
+
+    def _trained(self) -> list[str]:
+        known = self.env_runner.policy_map
+        ids = dict.fromkeys([*self.config.policies, *sorted(known)])
+        return [id for id in ids if id in known and self.env_runner.trains(id)]
+
+    def _current_learners(self) -> dict[str, Learner]:
+        """One for each policy that is trained, which `add_policy` and the like can change."""
+        ids = self._trained()
+        self.learners = {
+            id: self.learners.get(id) or Learner(self.get_policy(id), 1 / len(ids)) for id in ids
+        }
+        return self.learners
 
     def __getstate__(self) -> dict[str, Any]:
         state, with_replay = super().__getstate__(), self.config.store_buffer_in_checkpoints
@@ -148,34 +169,36 @@ class LSC(Restorable):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        ours = checkpoints.upgrade(state)["lsc"]
-        worker = state["worker"] | {"policy_states": ours["policies"]}
+        ours, wanted = checkpoints.upgrade(state)["lsc"], state["worker"]["policy_states"]
+        for id in self.env_runner.policy_map.keys() - wanted.keys():
+            raise ValueError(f"The checkpoint has no policy {id!r}, only {[*wanted]}.")
+        worker = state["worker"] | {"policy_states": {id: ours["policies"][id] for id in wanted}}
         super().__setstate__(state | {"worker": worker, "counters": copy(state["counters"])})
-        self.learners = {id: Learner(each.policy) for id, each in self.learners.items()}
-        for id, saved in ours["learners"].items():
-            self.learners[id].set_state(saved)
+        self.learners = {}
+        for id, learner in self._current_learners().items():
+            if id in ours["learners"]:
+                learner.set_state(ours["learners"][id])
         self._episode_history = [RolloutMetrics(**episode) for episode in ours["episodes"]]
         self._time_total = ours["time_total"]
 
     def _fill_checkpoint(self, folder: Path) -> None:
         super()._fill_checkpoint(folder)
-        (folder / FILE_NAME).write_bytes(self.get_team().to_bytes())
+        for name, data in self.team_files().items():
+            (folder / name).write_bytes(data)
 
     def cleanup(self) -> None:
         # tune.run saves no checkpoint unless asked, and what was learned would be lost.
         if (storage := self._storage) and self.iteration:
-            path = f"{storage.trial_fs_path}/{FILE_NAME}"
-            with storage.storage_filesystem.open_output_stream(f"{path}.part") as file:
-                file.write(self.get_team().to_bytes())
-            storage.storage_filesystem.move(f"{path}.part", path)
+            for name, data in self.team_files().items():
+                path = f"{storage.trial_fs_path}/{name}"
+                with storage.storage_filesystem.open_output_stream(f"{path}.part") as file:
+                    file.write(data)
+                storage.storage_filesystem.move(f"{path}.part", path)
         super().cleanup()
 
     @staticmethod
     def _get_env_id_and_creator(env: Any, config: LSCConfig) -> tuple[str, Callable[[Any], Any]]:
-        # After ray.shutdown() the registry is empty until Ray starts again, which comes later.
-        if isinstance(env, str) and not is_registered(env):
-            return env, partial(create_env, env)
-        return Algorithm._get_env_id_and_creator(env, config)
+        return name_of(env), find_creator(env)
 
     # RLlib's own evaluation favours short episodes and miscounts remote ones.
 
@@ -195,11 +218,14 @@ class LSC(Restorable):
         results |= self._summarise(results)
         return results, results["episodes_timesteps_total"], sum(steps for _, steps in plays), []
 
-    def _summarise(self, results: Mapping[str, Any]) -> measures.Measures:
+    def _summarise(self, results: Mapping[str, Any]) -> dict[str, Any]:
         """Our measures, over the same episodes as RLlib's `results`."""
-        custom = results["custom_metrics"]
-        means = {
-            name: float(np.mean(custom.get(name, custom.get(f"{name}_mean", nan))))
-            for name in self.measure_names
-        }
-        return measures.summarise([means], self.measure_names)
+        custom, names = results["custom_metrics"], self.measure_names
+
+        def of(prefix: str) -> measures.Measures:
+            found = [custom.get(prefix + n, custom.get(f"{prefix}{n}_mean", nan)) for n in names]
+            means = {name: float(np.mean(each)) for name, each in zip(names, found, strict=True)}
+            return measures.summarise([means], names)
+
+        teams = {team: of(f"{team}/") for team in self._team_names}
+        return {**of(""), **({"teams": teams} if teams else {})}

@@ -25,7 +25,7 @@ _FIXED = {
     "minibatch_size": _BATCHES,
     "num_epochs": _BATCHES,
     "grad_clip_by": "",
-    "is_multi_agent": "",
+    "checkpoint_trainable_policies_only": "",
     "create_local_env_runner": "",
     "evaluation_duration_unit": "",
     "count_steps_by": "",

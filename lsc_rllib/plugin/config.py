@@ -12,17 +12,26 @@ from ray.rllib.algorithms.callbacks import make_multi_callbacks
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
 from lsc_rllib.catalog.methods import METHODS, make_recipe
+from lsc_rllib.envs.adapter import PositionFn, TeamFn
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.options import look_up
+from lsc_rllib.plugin.casting import policy_specs
 from lsc_rllib.plugin.checks import check_section, check_settings, unknown_key
-from lsc_rllib.plugin.envs import is_registered
+from lsc_rllib.plugin.envs import is_built_in
 from lsc_rllib.plugin.model import LSCModel
 from lsc_rllib.plugin.resources import learner_cpus
 from lsc_rllib.plugin.worker import LockstepWorker
 
-_OWN = ("method", "preset", "store_buffer_in_checkpoints", *Recipe.model_fields)
+_OWN = ("method", "preset", "initial_team", "store_buffer_in_checkpoints", *Recipe.model_fields)
 _DERIVED = (*Recipe.model_fields, "num_cpus_for_main_process")
-_ADDED_BY_RAY = ("class", "__stdout_file__", "__stderr_file__", "__trial_info__", "worker_index")
+_ADDED_BY_RAY = (
+    "class",
+    "__stdout_file__",
+    "__stderr_file__",
+    "__trial_info__",
+    "__policy_id",
+    "worker_index",
+)
 
 
 class LSCConfig(AlgorithmConfig):
@@ -40,7 +49,10 @@ class LSCConfig(AlgorithmConfig):
             self.__dict__.pop(key, None)
         self.method = "lsc"
         self.preset = "fast"
+        self.initial_team: str | Path | None = None
         self.store_buffer_in_checkpoints = False
+        self.position_fn: str | PositionFn | None = None
+        self.team_fn: str | TeamFn | None = None
 
         self.enable_rl_module_and_learner = False
         self.enable_env_runner_and_connector_v2 = False
@@ -78,6 +90,18 @@ class LSCConfig(AlgorithmConfig):
         each |= self.custom_resources_per_env_runner
         return {name: runners * amount for name, amount in each.items()}
 
+    def environment(self, *args: Any, **settings: Any) -> Self:
+        """RLlib's, and `position_fn` and `team_fn`."""
+        for key in settings.keys() & {"position_fn", "team_fn"}:
+            setattr(self, key, settings.pop(key))
+        return super().environment(*args, **settings)
+
+    def multi_agent(self, **settings: Any) -> Self:
+        """RLlib's, where a policy may also be a plain dict of its own settings."""
+        if "policies" in settings:
+            settings["policies"] = policy_specs(settings["policies"])
+        return super().multi_agent(**settings)
+
     def training(self, **settings: Any) -> Self:
         """Set `method`, `preset`, any recipe setting, or any of RLlib's own training settings."""
         known = [*_OWN, *signature(super().training).parameters]
@@ -93,21 +117,23 @@ class LSCConfig(AlgorithmConfig):
         if "class" in config_dict:
             return super().update_from_dict(self._fit_saved(config_dict))
         self._check_keys(config_dict)
-        sections = {"multiagent": signature(self.multi_agent).parameters, "model": self.model}
+        sections = {"multiagent": signature(super().multi_agent).parameters, "model": self.model}
         for name in ("env_config", "exploration_config", "optimizer", *sections):
             check_section(name, config_dict.get(name, {}), sections.get(name))
         if not isinstance(config_dict.get("evaluation_config"), AlgorithmConfig | None):
             check_section("evaluation_config", config_dict["evaluation_config"])
+        if "policies" in config_dict:
+            config_dict = {**config_dict, "policies": policy_specs(config_dict["policies"])}
         return super().update_from_dict(config_dict)
 
     def validate(self) -> None:
         self._check_keys(vars(self))
         look_up("method", self.method, METHODS)
-        self.recipe()
+        self.recipe().parts()
         check_settings(self, type(self)())
         if self.env is None:
             raise ValueError(f"No env is set. Choose from: {', '.join(ENVIRONMENTS)}.")
-        if isinstance(self.env, str) and (self.env in ENVIRONMENTS or not is_registered(self.env)):
+        if is_built_in(self.env):
             make_scenario(self.env, self._anchored_env_config())
         super().validate()
         if not self.in_evaluation:  # RLlib would look only once the training workers are up.
@@ -117,7 +143,8 @@ class LSCConfig(AlgorithmConfig):
         if not self._is_frozen:
             self.__dict__.update(self.recipe())
             self.num_cpus_for_main_process: int = self.num_cpus_for_main_process
-            self.env_config = self._anchored_env_config()
+            if self.env in ENVIRONMENTS:
+                self.env_config = self._anchored_env_config()
             if isinstance(self.callbacks_class, list | tuple):
                 self.callbacks_class: Any = make_multi_callbacks(self.callbacks_class)
         super().freeze()

@@ -11,15 +11,19 @@ from lsc_rllib.learning.measures import summarise
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.plugin.policy import LSCPolicy
 
+_REFILL = 10  # Times the first wait, at most. A trained team unlearns on a small replay.
+
 
 class Learner:
     """Trains on `replay_ratio` team steps for each one that it takes, whoever sampled it."""
 
-    def __init__(self, policy: LSCPolicy) -> None:
+    def __init__(self, policy: LSCPolicy, share: float) -> None:
+        """`share` is its part of `replay_bytes`."""
         self.policy, recipe = policy, policy.recipe
-        self.replay = Replay(recipe.replay_bytes, recipe.n_step, recipe.gamma)
-        self._collected = 0  # Environment steps that replay has seen.
+        self.replay = Replay(int(share * recipe.replay_bytes), recipe.n_step, recipe.gamma)
+        self._collected = 0  # Environment steps.
         self._owed = 0.0  # Team steps still to train on.
+        self._lacking = 0  # Team steps to take before a replay that was lost is used again.
         self._losses = {"action_loss": nan, "weight_loss": nan}
 
     @property
@@ -31,13 +35,14 @@ class Learner:
         recipe = self.policy.recipe
         self.replay.add(frames)
         self._collected += env_steps
-        if self._collected > recipe.num_steps_sampled_before_learning_starts and self.replay:
-            self._owed += recipe.replay_ratio * int(frames.acted.sum())
+        self._lacking -= frames.team_steps
+        if self._collected > recipe.num_steps_sampled_before_learning_starts:
+            self._owed += recipe.replay_ratio * frames.team_steps
 
     def learn(self, rng: np.random.Generator) -> tuple[int, int]:
         """Make the updates that are owed; give the team steps and agent steps trained on."""
         size, updates, agent_steps = self.policy.recipe.train_batch_size, [], 0
-        while self._owed >= size and self.replay:
+        while self._owed >= size and self._lacking <= 0 and self.replay:
             transitions = self.replay.sample(size, rng)
             updates.append(self.policy.learn_on_batch(transitions))
             self._owed -= size
@@ -49,7 +54,8 @@ class Learner:
     def get_state(self, with_replay: bool) -> dict[str, Any]:
         return {
             "replay": [frames._asdict() for frames in self.replay.frames()] if with_replay else [],
-            "collected": self._collected if with_replay else 0,
+            "held": len(self.replay),
+            "collected": self._collected,
             "owed": self._owed,
             "losses": dict(self._losses),
         }
@@ -58,5 +64,8 @@ class Learner:
         """For a learner that is new."""
         for columns in state["replay"]:
             self.replay.add(Frames(**columns))
+        if not state["replay"]:
+            wait = self.policy.recipe.num_steps_sampled_before_learning_starts
+            self._lacking = min(state["held"], _REFILL * wait)
         self._collected, self._owed = state["collected"], state["owed"]
         self._losses |= state["losses"]

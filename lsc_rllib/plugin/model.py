@@ -9,8 +9,8 @@ from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
 
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.networks.team_network import Architecture, Chooser, Output, TeamNetwork
-from lsc_rllib.structure.clusters import Clusters
+from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.team_network import Chooser, Output, TeamNetwork, Wiring
 
 
 class LSCModel(TorchModelV2, nn.Module):
@@ -27,17 +27,19 @@ class LSCModel(TorchModelV2, nn.Module):
         model_config: dict[str, Any],
         name: str,
         architecture: dict[str, Any],
+        parts: Parts | None = None,
+        **role: Any,
     ) -> None:
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
         self._team_size = obs_space["alive"].n
-        self.network = TeamNetwork(Architecture.parse(architecture))
+        self.network = TeamNetwork(Architecture.parse(architecture), parts)
 
     def forward(
         self, input_dict: dict[str, Any], state: list[np.ndarray], seq_lens: None
     ) -> tuple[Output, list[np.ndarray]]:
         output = self.network(
-            input_dict["obs"], state[0], input_dict["choose"], input_dict["clusters"]
+            input_dict["obs"], state[0], input_dict["choose"], input_dict["wiring"]
         )
         return output, [output.heads]
 
@@ -49,9 +51,9 @@ class LSCModel(TorchModelV2, nn.Module):
         agents: Agents,
         heads: np.ndarray,
         choose: Chooser | None = None,
-        clusters: Clusters | None = None,
+        wiring: Wiring | None = None,
     ) -> Output:
         """`TeamNetwork`'s call, by way of RLlib's."""
-        output, _ = self({"obs": agents, "choose": choose, "clusters": clusters}, [heads])
+        output, _ = self({"obs": agents, "choose": choose, "wiring": wiring}, [heads])
         self._last_output = None  # RLlib's copy would keep the graph alive and stop a deepcopy.
         return output

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,13 @@ from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 from torch import Tensor
 
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import epsilon_greedy, greedy
 from lsc_rllib.learning.losses import td_losses
 from lsc_rllib.learning.player import Decision, decide
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.learning.replay import Transitions
+from lsc_rllib.networks.architecture import Architecture
+from lsc_rllib.networks.team_network import TeamNetwork
+from lsc_rllib.plugin.envs import team_spaces
 from lsc_rllib.plugin.model import LSCModel
 from lsc_rllib.plugin.seeds import Streams
 from lsc_rllib.structure.cbrp import check_positions
@@ -30,10 +31,17 @@ class LSCPolicy(TorchPolicyV2):
     model: LSCModel
 
     def __init__(self, observation_space: Space, action_space: Space, config: dict) -> None:
-        self.recipe = Recipe.parse({key: config[key] for key in Recipe.model_fields})
+        self.recipe = Recipe.parse(
+            {key: config[key] for key in config.keys() & Recipe.model_fields}
+        )
+        self.role = role = config["model"]["custom_model_config"]  # See `casting`.
+        self.architecture = Architecture.parse(role["architecture"])
+        if "team_size" in role:  # A policy of format 1 comes with its spaces.
+            team = self.architecture.spaces, role["team_size"], role["dimensions"]
+            observation_space, action_space = team_spaces(*team)
         super().__init__(observation_space, action_space, config)
         self.target_model = deepcopy(self.model).requires_grad_(False)
-        self._streams = Streams(config, config.get("worker_index", 0))
+        self._streams = Streams(config, config.get("worker_index", 0), config.get("__policy_id"))
         # Listed once: walking the modules costs more than a small update's arithmetic.
         self._online: list[Tensor] = list(self.model.parameters())
         self._target: list[Tensor] = list(self.target_model.parameters())
@@ -49,8 +57,8 @@ class LSCPolicy(TorchPolicyV2):
 
     def decide(self, agents: Agents, previous_heads: np.ndarray, explore: bool) -> Decision:
         rng = self._streams.get("exploration", self.global_timestep)
-        choose = partial(epsilon_greedy, epsilon=self.epsilon, rng=rng) if explore else greedy
-        return decide(self.model.run, agents, previous_heads, choose)
+        epsilon, size = self.epsilon if explore else 0, self.architecture.message_size
+        return decide(self.model.run, size, agents, previous_heads, rng, epsilon)
 
     def compute_actions(
         self,
@@ -61,10 +69,10 @@ class LSCPolicy(TorchPolicyV2):
         **kwargs: Any,
     ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
         """Actions, [heads] and weights for B teams of n, each [B, n] and 0 for the dead."""
-        spaces = self.model.network.architecture.spaces
-        alive = np.asarray(obs_batch["alive"], bool)
+        spaces, alive = self.architecture.spaces, np.asarray(obs_batch["alive"], bool)
+        seen = np.asarray(obs_batch["observations"], np.float32)[alive]
         agents = Agents(
-            spaces.encode(spaces.check(np.asarray(obs_batch["observations"], np.float32)[alive])),
+            seen.reshape(-1, spaces.width) if spaces.leaves else spaces.pack(seen),
             check_positions(np.asarray(obs_batch["positions"])[alive]),
             alive.nonzero()[1],
             alive.sum(axis=1),
@@ -114,6 +122,10 @@ class LSCPolicy(TorchPolicyV2):
         self.num_grad_updates += 1
         return stats
 
+    def start_from(self, network: TeamNetwork) -> None:
+        for model in (self.model, self.target_model):
+            model.network.load_state_dict(network.state_dict())
+
     def get_weights(self) -> Weights:
         return _copy_weights(self.model)
 
@@ -128,7 +140,7 @@ class LSCPolicy(TorchPolicyV2):
         state = _own_optimizer(state)
         # RLlib would swap in the saved config, with its `explore` and `lr`.
         saved = state.pop("policy_spec")["config"]["model"]["custom_model_config"]
-        self.model.network.architecture.check_same_network(saved["architecture"])
+        self.architecture.check_same_network(saved["architecture"])
         super().set_state(state)
         self.num_grad_updates: int = state["num_grad_updates"]
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}

@@ -1,6 +1,7 @@
 """Every way in which RLlib saves and restores an algorithm, brought to one."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -72,7 +73,7 @@ class Restorable(Algorithm):
         self._announce_restore()
 
     def get_state(self) -> Any:
-        return self.__getstate__()
+        return deepcopy(self.__getstate__())
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.__setstate__(state)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
+from zlib import crc32
 
 import numpy as np
 
@@ -14,8 +15,10 @@ class Streams:
     RLlib's seed + worker would give seed 0's second worker the episodes of seed 1's first.
     """
 
-    def __init__(self, config: Mapping[str, Any], worker: int) -> None:
+    def __init__(self, config: Mapping[str, Any], worker: int, policy: str | None = None) -> None:
         self._owner = [config["seed"], worker, int(config["in_evaluation"])]
+        if policy not in (None, "default_policy"):  # Or two policies would explore in step.
+            self._owner.append(crc32(str(policy).encode()))
         self._started: dict[Purpose, np.random.Generator] = {}
 
     def get(self, purpose: Purpose, steps: int = 0) -> np.random.Generator:

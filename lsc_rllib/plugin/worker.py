@@ -1,5 +1,6 @@
 """A rollout worker that steps its worlds in lock-step, with no per-agent bookkeeping."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from math import inf
@@ -10,11 +11,14 @@ from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.evaluation.episode_v2 import EpisodeV2
 from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
-from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
+from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, MultiAgentBatch, SampleBatch
 
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.player import Decider
 from lsc_rllib.learning.rollout import Rollout
+from lsc_rllib.options import unknown
+from lsc_rllib.plugin.casting import policy_of
 from lsc_rllib.plugin.envs import TeamEnv
 from lsc_rllib.plugin.seeds import Purpose, Streams
 
@@ -22,20 +26,29 @@ from lsc_rllib.plugin.seeds import Purpose, Streams
 class LockstepWorker(RolloutWorker):
     """Its batches have the columns of `Frames`, and count environment steps."""
 
-    def __init__(self, *, env_creator: Callable[[Any], Any], **kwargs: Any) -> None:
-        super().__init__(env_creator=partial(TeamEnv, env_creator), **kwargs)
+    def __init__(self, *, env_creator: Callable[[Any], Any], config: Any, **kwargs: Any) -> None:
+        super().__init__(env_creator=partial(TeamEnv, config, env_creator), config=config, **kwargs)
         self._streams = Streams(self.config, self.worker_index)
         self.sampler: _Sampler | None = None  # Made on first use, when the run's steps are known.
 
     def stream(self, purpose: Purpose) -> np.random.Generator:
         return self._streams.get(purpose, self.global_vars["timestep"])
 
-    def sample(self, **kwargs: Any) -> SampleBatch:
+    def trains(self, policy: str) -> bool:
+        return self.is_policy_to_train is None or self.is_policy_to_train(policy, None)
+
+    def sample(self, **kwargs: Any) -> SampleBatch | MultiAgentBatch:
         self.sampler = self.sampler or _Sampler(self, self.stream("worlds"), self.config.explore)
-        length = self.config.rollout_fragment_length
-        frames = Frames.join([frame for _ in range(length) for frame in self.sampler.step()])
-        batch = SampleBatch(frames._asdict())
-        batch.count = self.total_rollout_fragment_length
+        parts = defaultdict(list)
+        for _ in range(self.config.rollout_fragment_length):
+            for policy, frames in self.sampler.step():
+                parts[policy].append(frames)
+        batches = {id: SampleBatch(Frames.join(each)._asdict()) for id, each in parts.items()}
+        for each in batches.values():
+            each.count = self.total_rollout_fragment_length
+        batch = MultiAgentBatch(batches, self.total_rollout_fragment_length)
+        if batches.keys() == {DEFAULT_POLICY_ID}:
+            batch = batches[DEFAULT_POLICY_ID]
         self.call_back("on_sample_end", samples=batch)
         return batch
 
@@ -45,7 +58,7 @@ class LockstepWorker(RolloutWorker):
         sampler = _Sampler(self, self.stream("evaluation"), explore, episodes)
         agent_steps = 0
         while len(sampler.finished) < episodes:
-            agent_steps += sum(frames.agent_steps for frames in sampler.step())
+            agent_steps += sum(frames.agent_steps for _, frames in sampler.step())
         return sampler.finished, agent_steps
 
     def call_back(self, name: str, **arguments: Any) -> None:
@@ -53,46 +66,42 @@ class LockstepWorker(RolloutWorker):
         make_callback(name, self.callbacks, functions, kwargs={"worker": self, **arguments})
 
     def get_state(self) -> dict[str, Any]:
-        return super().get_state() | {"streams": self._streams.get_state()}
+        state = super().get_state() | {"streams": self._streams.get_state()}
+        if getattr(self.is_policy_to_train, "__module__", "").startswith("ray."):
+            state["is_policy_to_train"] = self.get_policies_to_train()  # Not RLlib's bytecode.
+        return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         self._streams.set_state(state.get("streams", {}))
         self.sampler = None  # An engine's state cannot be saved, so episodes start anew.
-        self.set_global_vars({"timestep": self.get_policy().global_timestep})
+        self.set_global_vars({"timestep": max(p.global_timestep for p in self.policy_map.values())})
 
 
 class _Sampler:
-    """A `Rollout` with RLlib's episode callbacks and metrics."""
+    """A `Rollout` with RLlib's policy mapping, episode callbacks and metrics."""
 
     def __init__(
         self, worker: LockstepWorker, rng: np.random.Generator, explore: bool, episodes: float = inf
     ) -> None:
         self.finished: list[RolloutMetrics] = []
-        self._worker = worker
-        self._episodes: dict[int, EpisodeV2] = {}
+        self._worker, self._explore = worker, explore
+        self._episodes: dict[int, tuple[EpisodeV2, int]] = {}  # With the team that is reported.
         count = int(min(worker.config.num_envs_per_env_runner, episodes))
-        self._rollout = Rollout(
-            Arena(worker.env.scenario, count, rng),
-            partial(worker.get_policy().decide, explore=explore),
-            episodes,
-        )
+        arena = Arena(worker.env.scenario, count, rng)
+        self._rollout = Rollout(arena, self._decider, [*arena.teams], episodes)
 
-    def step(self) -> list[Frames]:
-        worker = self._worker
-        for world in self._rollout.restart():
-            episode = EpisodeV2(world, worker.policy_map, worker.policy_mapping_fn, worker=worker)
-            episode.total_env_steps = 0
-            self._episodes[world] = episode
-            self._call("on_episode_created", world)
-            self._call("on_episode_start", world)
-        frames = self._rollout.step()
-        returns = self._rollout.tally.returns.tolist()
-        for world, episode in list(self._episodes.items()):
+    def step(self) -> list[tuple[str, Frames]]:
+        rollout = self._rollout
+        for world in rollout.restart():
+            self._start(world)
+        frames = rollout.step()
+        returns = [tally.returns.tolist() for tally in rollout.tallies]
+        for world, (episode, team) in list(self._episodes.items()):
             episode.total_env_steps += 1
-            episode.total_reward = returns[world]
-            self._call("on_episode_step", world)
-            if not self._rollout.arena.running[world]:
+            episode.total_reward = returns[team][world]
+            self._call("on_episode_step", world, episode)
+            if not rollout.arena.running[world]:
                 self._finish(world)
         return frames
 
@@ -100,27 +109,48 @@ class _Sampler:
         finished, self.finished = self.finished, []
         return finished
 
+    def _decider(self, id: str) -> Decider:
+        """A frozen policy plays greedily."""
+        return lambda agents, heads, _: self._worker.get_policy(id).decide(
+            agents, heads, self._explore and self._worker.trains(id)
+        )
+
+    def _start(self, world: int) -> None:
+        worker, cast = self._worker, self._rollout.cast[:, world]
+        policies, mapping = worker.policy_map, worker.policy_mapping_fn
+        episode = EpisodeV2(world, policies, mapping, worker=worker)
+        episode.total_env_steps = 0
+        self._call("on_episode_created", world, episode)
+        for index, (team, spaces) in enumerate(worker.env.teams.items()):
+            id = policy_of(team, worker.env.names[team][0], mapping, policies, episode, worker)
+            if id not in policies:
+                raise unknown(f"policy for team {team},", id, [*policies])
+            policies[id].architecture.spaces.check_same(spaces, f"Policy {id!r}", f"team {team}")
+            cast[index] = id
+        self._episodes[world] = episode, int(np.argmax([worker.trains(id) for id in cast]))
+        self._call("on_episode_start", world, episode)
+
     def _finish(self, world: int) -> None:
-        episode = self._episodes[world]
-        episode.custom_metrics |= self._rollout.measures(world)
-        self._call("on_episode_end", world)
-        del self._episodes[world]
+        (episode, reported), rollout = self._episodes.pop(world), self._rollout
+        teams = {team: rollout.measures(world, i) for i, team in enumerate(rollout.arena.teams)}
+        episode.custom_metrics |= [*teams.values()][reported]
+        for team, measures in teams.items() if len(teams) > 1 else ():
+            episode.custom_metrics |= {f"{team}/{name}": value for name, value in measures.items()}
+        self._call("on_episode_end", world, episode)
+        seats = zip(teams, rollout.cast[:, world], strict=True)
         self.finished.append(
             RolloutMetrics(
                 episode_length=episode.total_env_steps,
                 episode_reward=episode.total_reward,
-                agent_rewards={("team", DEFAULT_POLICY_ID): episode.total_reward},
+                agent_rewards={(team, policy): teams[team]["return"] for team, policy in seats},
                 custom_metrics=episode.custom_metrics,
                 hist_data=episode.hist_data,
                 media=episode.media,
             )
         )
 
-    def _call(self, name: str, world: int) -> None:
-        self._worker.call_back(
-            name,
-            base_env=self._worker.env,
-            policies=self._worker.policy_map,
-            episode=self._episodes[world],
-            env_index=world,
+    def _call(self, name: str, world: int, episode: EpisodeV2) -> None:
+        worker = self._worker
+        worker.call_back(
+            name, base_env=worker.env, policies=worker.policy_map, episode=episode, env_index=world
         )

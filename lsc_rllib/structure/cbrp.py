@@ -1,6 +1,7 @@
 """The election of cluster heads: CBRP, the paper's Algorithm 2."""
 
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,30 +9,45 @@ from numpy.typing import ArrayLike
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 
-def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) -> np.ndarray:
-    """[N] bool: who is a head now. Priority is higher weight, then lower index."""
-    ranking = len(weights) - 1 - np.argsort(weights[::-1], kind="stable")[::-1]
+class Election(NamedTuple):
+    """Its outcome for each of N agents."""
 
-    # 1. A head that has a better head as a neighbour steps down.
+    heads: np.ndarray  # bool
+    previous_heads: np.ndarray  # bool
+    heard_a_head: np.ndarray  # bool: one of the previous heads was in range.
+    load: np.ndarray  # Messages sent.
+
+
+def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) -> Election:
+    """Priority is higher weight, then lower index."""
+    n = len(weights)
+    ranking = n - 1 - np.argsort(weights[::-1], kind="stable")[::-1]
+    ranks = np.empty(n, np.int64)
+    ranks[ranking] = np.arange(n)
+
+    # 1. Each head announces itself, and steps down, saying so, if it hears a better one.
+    sitting = np.flatnonzero(previous_heads)
+    hearers, speakers = near.pairs(np.arange(n), sitting)
+    speakers = sitting[speakers]
     heads = previous_heads.copy()
-    sitting = ranking[heads[ranking]]
-    i, j = near.pairs(sitting, sitting)
-    heads[sitting[i[j < i]]] = False
+    heads[hearers[ranks[speakers] < ranks[hearers]]] = False
+    load = (np.bincount(speakers, minlength=n) - previous_heads) * (2 - heads)
 
-    # 2. Whoever has no head in range is undecided.
-    covered, _ = near.pairs(ranking, np.flatnonzero(heads))
-    undecided = np.delete(ranking, covered)
+    # 2. Whoever has no head in range is undecided, and tells the others that are its weight.
+    undecided = np.delete(ranking, ranks[hearers[heads[speakers]]])
+    i, j = near.pairs(undecided, undecided)
+    degrees = np.bincount(i)
 
     # 3. By priority, each one that is still undecided becomes a head, and its neighbours members.
-    i, j = near.pairs(undecided, undecided)
     neighbours = j[np.argsort(i)]
-    ends = np.bincount(i).cumsum().tolist()
+    ends = degrees.cumsum().tolist()
     decided = np.zeros(len(undecided), bool)
     for rank, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
         if not decided[rank]:
             heads[undecided[rank]] = True
             decided[neighbours[start:end]] = True
-    return heads
+    load[undecided] += 2 * (degrees - 1)  # Its weight, and then what it has become.
+    return Election(heads, previous_heads, np.bincount(hearers, minlength=n) > 0, load)
 
 
 def check_positions(positions: ArrayLike) -> np.ndarray:
@@ -72,4 +88,6 @@ def elect_heads(
         raise ValueError(f"previous_heads must be {n} booleans, one for each position.")
     if not 0 < radius < inf:
         raise ValueError(f"radius must be positive and finite, not {radius}.")
-    return elect(Neighbourhood(positions, np.zeros(n), radius), weights, previous.astype(bool))
+    return elect(
+        Neighbourhood(positions, np.zeros(n), radius), weights, previous.astype(bool)
+    ).heads

@@ -13,6 +13,14 @@ class Neighbourhood:
         # One more coordinate puts different rows out of each other's range.
         self._points = np.column_stack([rows * (2.0 * radius), positions])
 
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def all_pairs(self) -> np.ndarray:
+        """[2, E] each pair of neighbours, once."""
+        tree = cKDTree(self._points, balanced_tree=False, compact_nodes=False)
+        return tree.query_pairs(self._radius * (1 - 1e-12), output_type="ndarray").T
+
     def pairs(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(i, j) such that agents `first[i]` and `second[j]` are neighbours, or the same."""
         if not (len(first) and len(second)):

@@ -1,72 +1,136 @@
 """Greedy test episodes, without Ray."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from lsc_rllib.catalog.environments import make_scenario
-from lsc_rllib.catalog.teams import load_team
+from lsc_rllib.catalog.environments import ENVIRONMENTS
+from lsc_rllib.catalog.teams import companions, load_team
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.learning.measures import Measures, summarise
+from lsc_rllib.learning.player import Decider, decide_at_random
 from lsc_rllib.learning.rollout import Rollout
-from lsc_rllib.team import Team
+from lsc_rllib.options import name_of, unknown
+from lsc_rllib.plugin.envs import find_creator, is_registered, open_scenario
+from lsc_rllib.team import Team, read_header
 
 _WORLDS = 16
+Source = Team | str | Path
+Code = str | Callable[..., Any]
 
 
 def evaluate(
-    team: Team | str | Path,
+    team: Source,
     episodes: int = 50,
     seed: int = 0,
-    env: str | None = None,
+    env: Code | None = None,
     env_config: dict[str, Any] | None = None,
+    *,
+    others: Mapping[str, Source] | None = None,
+    position_fn: Code | None = None,
+    team_fn: Code | None = None,
 ) -> dict[str, Any]:
     """Means over episodes, their 95% intervals under `ci95`, and what was played.
 
     The team plays the environment it was trained on, with `env_config` laid over that one's
-    options, unless `env` names another. A figure that is not defined is NaN.
+    options, unless `env` names another. `others` gives a team, or "random", for any other side;
+    by default they are those it was trained with. A figure that is not defined is NaN.
     """
     if episodes < 1:
         raise ValueError(f"episodes must be at least 1, not {episodes}.")
     if seed < 0:
         raise ValueError(f"seed must not be negative, as {seed} is.")
     team = team if isinstance(team, Team) else load_team(team)
-    env = env or team.origin.env
-    inherited = team.origin.env_config if env == team.origin.env else {}
-    scenario = make_scenario(env, inherited | (env_config or {}))
+    origin = team.origin
+    if env is None and origin.env not in ENVIRONMENTS and not is_registered(origin.env):
+        raise ValueError(
+            f"The team was trained on {origin.env}, and a team file imports no code. "
+            "Pass the environment in as `env`."
+        )
+    env = env or origin.env
+    same = env == origin.env or not (env in ENVIRONMENTS or origin.env in ENVIRONMENTS)
+    options = (origin.env_config if same else {}) | (env_config or {})
+    scenario = open_scenario(env, find_creator(env), options, position_fn, team_fn)
     arena = Arena(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
-    for name, spaces in arena.teams.items():
-        team.check_fits(spaces, f"team {name} of {env}")
+    side, deciders = _line_up(team, others or {}, arena)
 
-    rollout = Rollout(arena, team.decide, episodes)
+    rollout = Rollout(arena, deciders.__getitem__, [*arena.teams], episodes)
     played: list[Measures] = []
     while len(played) < episodes:
         rollout.restart()
         was_running = arena.running
         rollout.step()
-        played += map(rollout.measures, np.flatnonzero(was_running & ~arena.running).tolist())
+        for world in np.flatnonzero(was_running & ~arena.running).tolist():
+            played.append(rollout.measures(world, [*arena.teams].index(side)))
 
     names = list(played[0])
+    rivals = [f"{name}={_label(source)}" for name, source in (others or {}).items()]
     return {
-        "env": env,
-        "opponent": scenario.opponent_name,
+        "env": name_of(env),
+        "team": side,
+        "opponent": scenario.opponent_name or ", ".join(rivals) or None,
         "episodes": episodes,
         **summarise(played, names),
         "ci95": {name: _interval(name, [episode[name] for episode in played]) for name in names},
     }
 
 
+def _line_up(
+    team: Team, others: Mapping[str, Source], arena: Arena
+) -> tuple[str, dict[str, Decider]]:
+    """The side that `team` is measured on, and who plays each side."""
+    for name in others.keys() - arena.teams.keys():
+        raise unknown("team", name, arena.teams)
+    free = [name for name in arena.teams if name not in others]
+    if not free:
+        raise ValueError("`others` leaves the team no side to play.")
+    sides = [name for name in free if name in team.origin.plays]
+    sides += [name for name in free if arena.teams[name] == team.spaces] + free
+
+    deciders: dict[str, Decider] = {}
+    world = arena.worlds[0]
+    for name, spaces in arena.teams.items():
+        source = team if name == sides[0] else others.get(name) or _partner(team, name, arena)
+        if source == "random":
+            deciders[name] = partial(decide_at_random, spaces)
+            continue
+        player = (
+            source if isinstance(source, Team) else load_team(source, None, **team.network.parts)
+        )
+        player.check_fits(spaces, f"team {name} of {arena.scenario.name}")
+        player.network.architecture.check_world(world.dimensions, len(world.names[name]))
+        deciders[name] = player.decide
+    return sides[0], deciders
+
+
+def _partner(team: Team, side: str, arena: Arena) -> Source:
+    """Whoever played `side` in training, or in a symmetric game the team itself."""
+    for file in companions(team.file).values() if team.file else ():
+        if file != team.file and side in read_header(file).origin.plays:
+            return file
+    if side in team.origin.plays or arena.scenario.symmetric:
+        return team
+    raise ValueError(f"Nobody plays team {side}. Set others.{side} to a team, or to random.")
+
+
+def _label(source: Source) -> str:
+    return source.origin.policy if isinstance(source, Team) else str(source)
+
+
 def describe(result: dict[str, Any]) -> str:
     """A result of `evaluate` as a table."""
     against = f" against {result['opponent']}" if result["opponent"] else ""
-    lines = [f"{result['episodes']} episodes of {result['env']}{against}: mean (95% interval)"]
+    lines = [f"{result['episodes']} episodes of {result['env']}{against}"]
+    lines[0] += f": mean for team {result['team']} (95% interval)"
     for name, mean in result.items():
         if isinstance(mean, float):
             low, high = result["ci95"].get(name, (np.nan, np.nan))
             interval = "" if np.isnan(low) else f"  ({low:.5g} to {high:.5g})"
-            lines.append(f"  {name:<17}{mean:>10.5g}{interval}")
+            lines.append(f"  {name:<18}{mean:>10.5g}{interval}")
     return "\n".join(lines)
 
 

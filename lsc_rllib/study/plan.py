@@ -40,7 +40,7 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
     config = LSCConfig().reporting(min_sample_timesteps_per_iteration=_STEPS_PER_REPORT)
     config.update_from_dict(settings).validate()
 
-    name = f"{config.env}-{config.method}-{datetime.now():%Y%m%d-%H%M%S}"
+    name = f"{config.env}-{config.method}-{datetime.now():%Y%m%d-%H%M%S}".replace(":", ".")
     folder = folder or Path("runs", name)
     if not earlier and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
         advice = ", or add --resume" if (folder / SETTINGS_FILE).exists() else ""

@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from lsc_rllib.files import drafting
+from lsc_rllib.files import write_together
 from lsc_rllib.plugin.algorithm import LSC
 from lsc_rllib.plugin.checkpoints import STATE_FILE
 from lsc_rllib.settings import write_settings
@@ -50,26 +50,30 @@ def train(
             raise FileExistsError(f"{folder} has a team but no checkpoint to resume from.")
         if settings:
             write_settings(folder / SETTINGS_FILE, settings)
-        _rewind(progress, algo.steps)
+        columns = _rewind(progress, algo.steps)
 
         with (
-            progress.open("a", newline="", buffering=1) as file,
+            progress.open("a", encoding="utf-8", newline="", buffering=1) as file,
             tqdm(
                 total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1
             ) as bar,
         ):
-            log, due, done = csv.writer(file), monotonic() + checkpoint_seconds, False
+            due, done = monotonic() + checkpoint_seconds, False
             while not done:
                 if algo.steps < steps:
                     row = _row(algo.train(), algo.measure_names)
-                    log.writerows([row.values()] if file.tell() else [row.keys(), row.values()])
+                    columns = columns or list(row)
+                    log = csv.DictWriter(file, columns, extrasaction="ignore")
+                    if not file.tell():
+                        log.writeheader()
+                    log.writerow(row)
                     shown = [name for name in _SHOWN if name in row and not isnan(row[name])]
                     bar.set_postfix({name: f"{row[name]:.4g}" for name in shown}, refresh=False)
                     bar.update(min(algo.steps, steps) - bar.n)
                 done = algo.steps >= steps or interrupted.is_set()
                 if done or monotonic() >= due:
                     algo.save(checkpoint)
-                    algo.get_team().save(folder / FILE_NAME)
+                    write_together(folder, algo.team_files())
                     due = monotonic() + checkpoint_seconds
     if interrupted.is_set():
         raise KeyboardInterrupt
@@ -105,16 +109,22 @@ def _interruption() -> Iterator[Event]:
             signal.signal(number, handler or signal.SIG_DFL)
 
 
-def _rewind(progress: Path, steps: int) -> None:
-    """Drop the rows that came after the checkpoint, and a line that a crash cut short."""
-    if progress.exists():
-        *lines, _ = progress.read_bytes().split(b"\n")
-        kept = lines[:1] + [line for line in lines[1:] if int(line.split(b",")[0]) <= steps]
-        with drafting(progress) as draft:
-            draft.write_bytes(b"".join(line + b"\n" for line in kept))
+def _rewind(progress: Path, steps: int) -> list[str]:
+    """Drop the rows after the checkpoint, and a line that a crash cut short; give the columns."""
+    if not progress.exists():
+        return []
+    *lines, _ = progress.read_bytes().split(b"\n")
+    kept = lines[:1] + [line for line in lines[1:] if int(line.split(b",")[0]) <= steps]
+    write_together(progress.parent, {progress.name: b"".join(line + b"\n" for line in kept)})
+    return next(csv.reader(map(bytes.decode, kept)), [])
 
 
 def _row(result: dict[str, Any], measures: list[str]) -> dict[str, float]:
-    (learner,) = result["info"]["learner"].values()
     row = {key: result[key] for key in (_STEPS, "time_total_s", *measures)}
-    return row | learner["learner_stats"]
+    learners = result["info"]["learner"]
+    for policy, learner in learners.items():
+        prefix = f"learner/{policy}/" if len(learners) > 1 else ""
+        row |= {prefix + name: value for name, value in learner["learner_stats"].items()}
+    for team, own in result.get("teams", {}).items():
+        row |= {f"teams/{team}/{name}": own[name] for name in measures}
+    return row

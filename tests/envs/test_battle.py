@@ -32,7 +32,7 @@ def duel(fighter, red_action, blue_action, steps=30):
     """Each side's rewards, with red to the left of blue."""
     world, history = battle(fighter, [(5, 5)], [(6, 5)]), []
     for _ in range(steps):
-        (red, blue), over = world.step([np.array([red_action]), np.array([blue_action])])
+        (red, blue), over, _ = world.step([np.array([red_action]), np.array([blue_action])])
         history.append((red.item(), blue.item()))
         if over:
             break
@@ -68,14 +68,14 @@ def test_every_action_goes_where_its_offset_says(fighter):
         assert world.observe(0).positions.tolist() == [list(offset + 5)]
     for offset in ATTACKS:
         world = battle(fighter, [(5, 5)], [offset + 5])
-        rewards, _ = world.step([np.array([attack(offset, fighter)]), np.array([move(STAY)])])
+        rewards, *_ = world.step([np.array([attack(offset, fighter)]), np.array([move(STAY)])])
         assert rewards[0] > 0
 
 
 def test_each_agent_gets_its_own_action_after_a_death_in_mid_list():
     world = battle(LARGE_PERCEPTION, [(5, 5), (5, 10), (5, 15)], [(20, 20), (6, 10)])
     for _ in range(3):
-        rewards, _ = world.step([np.full(3, 2), np.array([move(STAY), attack(LEFT)])])
+        rewards, *_ = world.step([np.full(3, 2), np.array([move(STAY), attack(LEFT)])])
     assert rewards[0].tolist() == [0, -2, 0]
     # Strided on purpose: the engine would read the padding.
     red = np.array([move(LEFT, LARGE_PERCEPTION), 9, move(UP, LARGE_PERCEPTION), 9], np.int32)[::2]
@@ -119,7 +119,7 @@ def test_views_lose_nothing_of_the_engines_observations(name):
     (world,), levels = arena.worlds, set()
     while arena.running[0]:
         for team, spaces in enumerate(world.teams.values()):
-            raw = world._engine._grid.get_observation(world._engine._handles[team])[0]
+            raw = world._grid.get_observation(world._handles[team])[0][world._alive[team]]
             assert np.abs(spaces.decode(world.observe(team).views) - raw).max() < 1e-5
             levels |= set(np.unique(raw.round(3)))
         arena.step([rng.integers(arena.teams["red"].actions, size=world.living(0))])

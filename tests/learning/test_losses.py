@@ -22,23 +22,23 @@ def transitions(fragments, n_step, indices):
     replay = Replay(10**6, n_step, gamma=0.5)
     for fragment in fragments:
         replay.add(Frames.join(fragment))
-    return replay.transitions(indices)
+    return replay.transitions(replay.known()[indices])
 
 
 def value(agents):
     return torch.tensor(1000 * agents.views[:, 0] + 80 * agents.views[:, 1])
 
 
-def online(agents, heads, clusters=None):
+def online(agents, heads, wiring=None):
     """Prefers choice 1."""
     q = torch.tensor([1.0, 3.0, 2.0]).expand(len(heads), 3)
-    return Output(q, -q.roll(1, 1), None, heads, None)
+    return Output(q, -q.roll(1, 1), None, heads, None, None)
 
 
 def target(agents, heads):
     """Choice 1 is worth 1000 × time + 80 × id. Its own favourite, choice 2, is a decoy."""
     q = value(agents)[:, None] + torch.tensor([-7.0, 0.0, 10.0])
-    return Output(q, 2 * q, None, heads, None)
+    return Output(q, 2 * q, None, heads, None, None)
 
 
 def targets(fragments, n_step, indices):

@@ -1,17 +1,21 @@
+from collections import Counter
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from helpers import untrained_team
+from helpers import network, untrained_team
 
 from lsc_rllib import elect_heads, make_env
 from lsc_rllib.catalog.environments import make_scenario
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.battle import STOCK
 from lsc_rllib.envs.beacon import SPACES
-from lsc_rllib.learning.exploration import epsilon_greedy
+from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.exploration import EpsilonGreedy
 from lsc_rllib.learning.frames import Frames
-from lsc_rllib.learning.measures import summarise
-from lsc_rllib.learning.player import decide
+from lsc_rllib.learning.measures import Tally, summarise
+from lsc_rllib.learning.player import Player, decide
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.learning.rollout import Rollout
 
@@ -23,11 +27,14 @@ def play(env, config, spaces, worlds=3, episodes=3):
     rng, net = np.random.default_rng(0), untrained_team(env, spaces).network
     arena = Arena(make_scenario(env, config), worlds, np.random.default_rng(0))
     rollout = Rollout(
-        arena, lambda *seen: decide(net, *seen, lambda q: epsilon_greedy(q, 1, rng)), episodes
+        arena,
+        lambda _: lambda agents, heads, _: decide(net, 64, agents, heads, rng, epsilon=1),
+        [*arena.teams],
+        episodes,
     )
     frames = []
     while rollout.restart() or arena.running.any():
-        frames += rollout.step()
+        frames += [each for _, each in rollout.step()]
     return Frames.join(frames), rollout
 
 
@@ -53,8 +60,8 @@ def test_replayed_rewards_sum_to_the_environments(max_steps):
 
     replay = Replay(10**8, n_step=1, gamma=0.9)
     replay.add(frames)
-    assert replay.transitions(range(len(replay))).returns.sum() == pytest.approx(total, abs=1e-4)
-    measures = rollout.measures(0)
+    assert replay.transitions(replay.known()).returns.sum() == pytest.approx(total, abs=1e-4)
+    measures = rollout.measures(0, 0)
     assert measures["return"] == pytest.approx(total)
     assert measures["steps"] == len(replay)
     assert measures["deaths"] > 0
@@ -96,8 +103,11 @@ def test_measures_by_hand():
     config = {"team_size": 5, "map_size": 2, "max_steps": 3}  # Always one cluster.
     frames, rollout = play("beacon", config, SPACES, worlds=1, episodes=1)
     total = frames.rewards.sum()
-    assert rollout.measures(0) == pytest.approx(
+    assert rollout.measures(0, 0) == pytest.approx(
         {"return": total, "steps": 3, "messages": 8, "max_load": 4, "reward_per_step": total / 15}
+        | {"bytes": 8 * 64 * 4, "rounds": 2, "clusters": 1, "cluster_size": 5}
+        | {"election_messages": (2 * 5 * 4 + 4 + 4) / 3}
+        | dict.fromkeys(("heads_merged", "heads_died", "heads_elected", "heads_replaced"), 0)
     )
     episodes = [{"kills": 6, "deaths": 0, "steps": 10}, {"kills": 2, "deaths": 4, "steps": 30}]
     assert summarise(episodes, list(episodes[0]))["kill_death_ratio"] == 4 / (2 * 20)
@@ -105,5 +115,26 @@ def test_measures_by_hand():
 
 def test_each_agent_explores_on_its_own():
     q = torch.tensor([0.0, 1.0, 0.5, 0.0]).expand(20_000, 4)
-    shares = np.bincount(epsilon_greedy(q, 0.4, np.random.default_rng(0))) / 20_000
+    shares = np.bincount(EpsilonGreedy(0.4, np.random.default_rng(0))(q)) / 20_000
     assert shares == pytest.approx([0.1, 0.7, 0.1, 0.1], abs=0.01)
+
+
+def test_head_changes_by_cause():
+    net, tally = network("tree"), Tally(1)  # Equal weights, so the lower index wins.
+    player = Player(partial(decide, net, 64))
+    story = [
+        ({0: 0, 1: 10, 2: 14, 3: 30, 4: 31, 5: 32}, {}),
+        # Head 1 meets head 0, which leaves 2 without one.
+        ({0: 0, 1: 5, 2: 10, 3: 30, 4: 31, 5: 32}, {"merged": 1, "replaced": 1}),
+        ({0: 0, 1: 5, 2: 10, 4: 31, 5: 32}, {"died": 1, "elected": 1}),
+        ({0: 0, 1: 5, 2: 10, 4: 31, 5: 50}, {"elected": 1}),
+    ]
+    expected = Counter()
+    for steps, (places, changes) in enumerate(story, 1):
+        positions = np.array([(x, 0) for x in places.values()])
+        agents = Agents.one_row(np.zeros((len(places), 4)), positions, np.array([*places]))
+        decision = player.play(agents, np.array([steps == 1]), np.random.default_rng(0))
+        tally.add(np.array([True]), agents, decision, np.zeros(len(places)))
+        expected.update(changes)
+        for cause in ("merged", "replaced", "died", "elected"):
+            assert tally.read(0)[f"heads_{cause}"] == expected[cause] / steps

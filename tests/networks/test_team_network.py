@@ -5,51 +5,121 @@ import torch
 from helpers import network, random_agents
 from torch.testing import assert_close
 
+from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.battle import LARGE_PERCEPTION, SMALL_PERCEPTION
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import greedy
+from lsc_rllib.learning.exploration import EpsilonGreedy
 
 
 def act(net, agents):
-    return net(agents, np.zeros(len(agents.ids), bool), greedy)
+    return net(agents, np.zeros(len(agents.ids), bool), EpsilonGreedy(0, np.random.default_rng(0)))
 
 
-@pytest.mark.parametrize("layer_norm", [True, False])
-@pytest.mark.parametrize("sizes", [[1], [20], [12, 0, 1, 30]])
-def test_the_batch_equals_a_loop_over_links_in_values_and_gradients(sizes, layer_norm):
-    net = network(layer_norm=layer_norm)
+def in_a_line(xs):
+    views = np.random.default_rng(0).normal(size=(len(xs), 4)).astype(np.float32)
+    return Agents.one_row(views, np.array([(x, 0) for x in xs]), np.arange(len(xs)))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("sizes", "layer_norm"), [([1], True), ([20], False), ([12, 0, 1, 30], True)]
+)
+def test_the_batch_equals_a_loop_over_links_in_values_gradients_and_load(method, sizes, layer_norm):
+    net = network(method, layer_norm=layer_norm).double()
     agents = random_agents(np.random.default_rng(0), sizes)
+    net._features = lambda views: torch.tensor(views).double()
     output = act(net, agents)
 
-    expected = []
+    expected, load = [], []
     for row in np.flatnonzero(sizes):
         own = agents.rows == row
-        features, positions = torch.tensor(agents.views[own]), agents.positions[own]
-        weights = net.generator(features).argmax(1).tolist()
-        heads = reference.elect(positions, weights, 6, [False] * sizes[row])
-        assert output.heads[own].tolist() == heads
-        expected.append(reference.action_values(net, features, positions, heads))
+        features, positions = net._features(agents.views[own]), agents.positions[own]
+        heads = output.heads[own].tolist()
+        if output.election:
+            weights = net.generator(features).argmax(1) if net.generator else output.weights[own]
+            assert heads == reference.elect(positions, weights.tolist(), 6, [False] * sizes[row])
+        q, sent = reference.action_values(method, net, features, positions, heads)
+        expected.append(q)
+        load += np.bincount([sender for sender, _ in sent], minlength=sizes[row]).tolist()
     expected = torch.cat(expected)
 
-    assert_close(output.action_q, expected, atol=1e-5, rtol=1e-4)
+    assert_close(output.action_q, expected)
+    assert (output.wiring.load().tolist() if output.wiring else [0] * sum(sizes)) == load
     parameters = list(net.q.parameters())
     batched, looped = (
         torch.autograd.grad(q.square().mean(), parameters, materialize_grads=True)
         for q in (output.action_q, expected)
     )
-    assert_close(batched, looped, atol=1e-5, rtol=1e-3)
+    assert_close(batched, looped)
 
 
-@pytest.mark.parametrize(("method", "changed"), [("lsc", range(20)), ("idqn", [3])])
-def test_an_observation_reaches_the_whole_team_under_lsc_and_never_another_row(method, changed):
-    net = network(method)
-    agents = random_agents(np.random.default_rng(1), [20, 20], extent=30)
-    before = act(net, agents)
-    views = agents.views.copy()
-    views[3] += 5
-    after = net(agents._replace(views=views), before.heads)
-    differs = (after.action_q != before.action_q).any(dim=1)
-    assert np.flatnonzero(differs).tolist() == list(changed)
+@pytest.mark.parametrize(
+    ("methods", "reached"),
+    [
+        (["idqn"], [4]),
+        (["nbor"], [3, 4, 5]),
+        (["dgn"], [2, 3, 4, 5, 6]),
+        (["tree"], [3, 4, 5, 6, 7]),  # Groups 01, 123, 345, 567 in that order, and 8 alone.
+        (["lsc", "lsc-att", "lsc-fix", "lsc-rand", "star", "fc", "tarmac"], range(9)),
+    ],
+)
+def test_whom_the_middle_of_a_line_reaches_and_never_another_team(methods, reached):
+    agents = Agents.join([in_a_line([0, 4, 8, 12, 16, 20, 24, 28, 99])] * 2)
+    views, heads = agents.views.copy(), np.arange(18) % 9 % 2 == 0
+    views[4] += 5
+    for net in map(network, methods):
+        before, after = (
+            net(each, heads).action_q for each in (agents, agents._replace(views=views))
+        )
+        assert np.flatnonzero((after != before).any(dim=1)).tolist() == list(reached)
+
+
+@pytest.mark.parametrize(
+    ("method", "messages", "max_load", "rounds"),
+    [
+        # n agents, in k far-apart groups of b.
+        ("fc", lambda n, k, b: n * (n - 1), lambda n, k, b: n - 1, lambda k: 1),
+        ("tarmac", lambda n, k, b: n * (n - 1), lambda n, k, b: n - 1, lambda k: 1),
+        ("star", lambda n, k, b: 2 * (n - 1), lambda n, k, b: n - 1, lambda k: 2),
+        ("nbor", lambda n, k, b: k * b * (b - 1), lambda n, k, b: b - 1, lambda k: 1),
+        ("dgn", lambda n, k, b: 2 * k * b * (b - 1), lambda n, k, b: 2 * (b - 1), lambda k: 2),
+        ("tree", lambda n, k, b: k * b * (b - 1), lambda n, k, b: b - 1, lambda k: k),
+        (
+            "lsc",
+            lambda n, k, b: 2 * k * (b - 1) + k * (k - 1),
+            lambda n, k, b: b - 1 + k - 1,
+            lambda k: 2 + (k > 1),
+        ),
+    ],
+)
+@pytest.mark.parametrize(("k", "b"), [(1, 16), (4, 4), (4, 16), (16, 4)])
+def test_counts_grow_as_in_table_2(method, messages, max_load, rounds, k, b):
+    wiring = act(network(method), in_a_line(np.arange(k * b) // b * 100)).wiring
+    load = wiring.load()
+    assert (load.sum(), load.max()) == (messages(k * b, k, b), max_load(k * b, k, b))
+    assert wiring.rounds(1).tolist() == [rounds(k)]
+
+
+def test_fixed_weights_go_with_the_agent_and_random_ones_with_the_step():
+    agents, rng = in_a_line(range(300)), np.random.default_rng(0)
+    fewer = Agents.one_row(agents.views[7:90], agents.positions[7:90], agents.ids[7:90])
+    for method, same in (("lsc-fix", True), ("lsc-rand", False)):
+        net = network(method)
+        first, second = (
+            net(each, np.zeros(len(each.ids), bool), EpsilonGreedy(0, rng)).weights
+            for each in (agents, fewer)
+        )
+        assert np.array_equal(first[7:90], second) == same
+        assert np.bincount(first) == pytest.approx([100] * 3, abs=25)
+
+
+def test_an_agent_at_exactly_the_radius_is_no_neighbour():
+    assert act(network("nbor"), in_a_line([0, 6, 11.999])).wiring.load().tolist() == [0, 1, 1]
+
+
+def test_attention_among_all_refuses_a_team_past_its_limit():
+    with pytest.raises(ValueError, match="at most 4096, not 5000"):
+        network("tarmac").architecture.check_world(2, 5000)
 
 
 def test_stored_heads_are_used_as_they_are():
@@ -57,12 +127,12 @@ def test_stored_heads_are_used_as_they_are():
     agents = Agents.one_row(np.eye(4, dtype=np.float32), np.zeros((4, 2)), np.arange(4))
     for head in range(4):
         heads = np.arange(4) == head
-        expected = reference.action_values(net, torch.eye(4), agents.positions, heads)
+        expected, _ = reference.action_values("lsc", net, torch.eye(4), agents.positions, heads)
         assert_close(net(agents, heads).action_q, expected, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
-@pytest.mark.parametrize("method", ["lsc", "idqn"])
+@pytest.mark.parametrize("method", METHODS)
 def test_nobody_alive(method, preset):
     spaces = SMALL_PERCEPTION.spaces
     assert act(network(method, spaces, preset), Agents.nobody(spaces)).action_q.shape == (0, 21)

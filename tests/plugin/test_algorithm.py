@@ -14,6 +14,7 @@ from ray.tune.utils import flatten_dict
 
 import lsc_rllib
 from lsc_rllib import evaluate, load_team
+from lsc_rllib.catalog.methods import METHODS
 
 BATTLE = {"map_size": 20, "max_steps": 15}
 
@@ -59,6 +60,7 @@ def test_tune_run_trains_reports_and_leaves_a_team_also_after_a_shutdown(tmp_pat
         assert result["return"] == pytest.approx(result["env_runners"]["episode_return_mean"])
         assert evaluate(trial.path, 2).keys() - result.keys() == {
             "env",
+            "team",
             "opponent",
             "episodes",
             "ci95",
@@ -91,19 +93,26 @@ def test_a_seed_repeats_bit_for_bit_and_another_differs(build):
     assert not same_weights(first, weights(1))
 
 
-@pytest.mark.parametrize("method", ["lsc", "idqn"])
-def test_the_paper_preset_trains_every_parameter(build, method):
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_every_method_trains_every_parameter_and_its_team_file_plays_alike(
+    build, preset, method, tmp_path
+):
     algo = build(
-        preset="paper",
+        preset=preset,
         method=method,
         env="battle_small_perception",
-        env_config={"max_steps": 10},
+        env_config={"max_steps": 10, "map_size": 30},
         min_sample_timesteps_per_iteration=60,
     )
     before = algo.get_policy().get_weights()
     algo.train()
     after = algo.get_policy().get_weights()
-    assert [name for name in before if np.array_equal(before[name], after[name])] == []
+    assert [name for name in before if np.array_equal(before[name], after[name])] == (
+        ["network.salt"] if method == "lsc-fix" else []
+    )
+    algo.save(tmp_path)
+    np.testing.assert_equal(evaluate(tmp_path, 1), evaluate(algo.get_team(), 1))
 
 
 def test_self_play_trains_on_both_teams(build):
@@ -171,11 +180,10 @@ def test_evaluation_plays_the_episodes_asked_for_and_leaves_training_alone(build
 def test_what_cannot_be_trained_is_refused(build):
     tune.register_env("cart", lambda _: gymnasium.make("CartPole-v1"))
     for config, cause in [
-        ({"env": "cart"}, "make_env"),
+        ({"env": "cart"}, "ParallelEnv"),
         ({"replay_bytes": 100}, "cannot hold one batch"),
         ({"replay_bytes": 10**15}, "asks for 1,000,000.0 GB"),
         ({"num_env_runners": 3, "evaluation_num_env_runners": 2}, "needs 5 CPUs, but .* has 4"),
-        ({"env": "battle_large_perception", "env_config": {"opponent": None}}, "different spaces"),
     ]:
         with pytest.raises(ValueError, match=cause):
             build(**config)

@@ -52,8 +52,12 @@ def test_without_it_replay_is_refilled_first_and_the_team_is_there(trained, tmp_
     trained.train()
     for restored in (LSC.from_checkpoint(tmp_path), trained):
         restored.restore(tmp_path)
+        for _ in range(9):  # Of 20 steps each. It had 196.
+            restored.training_step()
+        assert restored.get_policy().num_grad_updates == 20
+        restored.restore(tmp_path)
         result = restored.train()
-        assert (result[STEPS], result["num_env_steps_trained"]) == (400, 2 * (200 - 40))
+        assert (result[STEPS], result["num_env_steps_trained"]) == (400, 400 - 40)
 
 
 def test_the_seed_and_lr_of_the_run_that_restores_take_effect(build, trained, tmp_path):
@@ -199,11 +203,13 @@ def test_what_is_not_this_networks_checkpoint_is_refused_and_changes_nothing(
 
 
 @pytest.mark.usefixtures("build")
-@pytest.mark.parametrize(("name", "trained_steps"), [("format1", 320), ("format2", 360)])
-def test_a_checkpoint_and_team_of_each_format_open_whole(name, trained_steps):
+@pytest.mark.parametrize(
+    ("name", "team_return", "trained_steps"), [("format1", 2.5, 320), ("format2", 1.25, 360)]
+)
+def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return, trained_steps):
     team, algo = load_team(FIXTURES / name), LSC.from_checkpoint(FIXTURES / name)
     assert same_weights(team.network.state_dict(), algo.get_team().network.state_dict())
-    assert evaluate(team, 4)["return"] == 2.5
+    assert evaluate(team, 4)["return"] == team_return
     assert algo.get_policy().num_grad_updates == 20
     result = algo.train()
     assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_steps)

@@ -72,7 +72,8 @@ def test_schedules_run_over_schedule_steps_and_then_hold():
         ({"num_gpus": 2}, "num_gpus=2"),
         ({"num_env_runners": "two"}, "num_env_runners='two'"),
         ({"evaluation_interval": -2}, "evaluation_interval=-2"),
-        ({"policies": {"a", "b"}}, "is_multi_agent"),
+        ({"encoder": "cnv"}, "Did you mean 'conv'"),
+        ({"topology": "nowhere:ring"}, "Cannot import the topology"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(settings, cause):

@@ -68,7 +68,7 @@ def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
 
     # Had two episodes been joined, agents would have jumped.
     replay = algo.learners["default_policy"].replay
-    batch = replay.transitions(range(len(replay)))
+    batch = replay.transitions(replay.known())
     expected = (batch.agents.positions + MOVES[batch.actions]).clip(0, 11)
     assert np.array_equal(batch.next_agents.positions[batch.successors], expected)
     starts = [

@@ -32,7 +32,7 @@ def test_a_batch_equals_its_rows_one_by_one(batch, radius):
     positions, weights, previous = columns([agent for team in batch for agent in team])
     rows = np.repeat(range(len(batch)), [len(team) for team in batch])
     near = Neighbourhood(np.reshape(positions, (-1, 2)), rows, radius)
-    heads = elect(near, np.array(weights, np.int8), np.array(previous, bool))
+    heads = elect(near, np.array(weights, np.int8), np.array(previous, bool)).heads
     expected = [reference.elect(p, w, radius, h) for p, w, h in map(columns, batch)]
     assert heads.tolist() == [head for row in expected for head in row]
 

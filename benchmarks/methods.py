@@ -1,0 +1,52 @@
+"""Environment steps per second, sampled and trained on, of every method and of the adapter."""
+
+import argparse
+import time
+from statistics import median
+
+from pettingzoo.utils import BaseParallelWrapper
+
+import lsc_rllib
+from lsc_rllib.catalog.methods import METHODS
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--methods", nargs="+", default=[*METHODS])
+parser.add_argument("--sizes", type=int, nargs="+", default=[64, 1024])
+parser.add_argument("--rounds", type=int, default=5, help="of 80 steps and 10 updates each")
+parser.add_argument("--cpus", type=int, default=2)
+args = parser.parse_args()
+ENV = "battle_large_perception"
+
+
+def as_a_stranger(**options):
+    """The same game, which LSC can now reach only through PettingZoo's interface."""
+    return BaseParallelWrapper(lsc_rllib.make_env(ENV, **options))
+
+
+def steps_per_second(method, env, size):
+    config = {
+        "env": env,
+        "env_config": {"team_size": size, "opponent": "random"},
+        "method": method,
+        "seed": 0,
+        "num_steps_sampled_before_learning_starts": 0,
+        "num_cpus_for_main_process": args.cpus,
+    }
+    algo, seconds = lsc_rllib.LSC(config), []
+    for _ in range(1 + args.rounds):
+        start = time.perf_counter()
+        algo.training_step()
+        seconds.append(time.perf_counter() - start)
+    algo.stop()
+    return algo.steps / len(seconds) / median(seconds[1:])
+
+
+rows = {f"`{method}`": (method, ENV) for method in ("lsc", *args.methods)}
+rows["`lsc` through the adapter"] = ("lsc", as_a_stranger)
+print("| Method |", *(f"{size:,} agents | Time against `lsc` |" for size in args.sizes))
+print("|---" * (1 + 2 * len(args.sizes)) + "|")
+base = None
+for name, row in rows.items():
+    rates = [steps_per_second(*row, size) for size in args.sizes]
+    base = base or rates
+    print(f"| {name} |", *(f"{r:.1f} | {b / r:.2f} |" for r, b in zip(rates, base, strict=True)))

@@ -1,0 +1,164 @@
+"""Gives anyone's PettingZoo parallel environment the array interface."""
+
+import re
+import weakref
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from math import inf, isfinite
+from typing import Any
+
+import numpy as np
+from pettingzoo import ParallelEnv
+
+from lsc_rllib.envs.parallel import ScenarioEnv
+from lsc_rllib.envs.spaces import MASK_KEY, Spaces
+from lsc_rllib.envs.stock import StockGame, is_stock
+from lsc_rllib.envs.world import Agents, Names, Scenario, Step, name_order
+
+PositionFn = Callable[[Any, Any, Any], Any]  # (env, agent, observation) -> coordinates
+TeamFn = Callable[[Any], str]  # agent -> its team's name
+
+
+def team_by_prefix(agent: Hashable) -> str:
+    """PettingZoo's custom: red_0 is in team red. All other names make one team."""
+    match = re.fullmatch(r"(.+)_\d+", str(agent))
+    return match[1] if match else "agent"
+
+
+def adapt(
+    name: str, make: Callable[[], Any], position_fn: PositionFn | None, team_fn: TeamFn | None
+) -> Scenario:
+    """The scenario of whatever `make` returns, on the fast path where there is one."""
+
+    def make_bare() -> Any:
+        env = make()
+        return getattr(env, "par_env", env)  # Inside RLlib's ParallelPettingZooEnv.
+
+    env = make_bare()
+    if not isinstance(env, ParallelEnv):
+        raise ValueError(f"LSC needs a PettingZoo ParallelEnv, not {type(env).__name__}.")
+    if not (position_fn or team_fn):
+        if isinstance(env, ScenarioEnv):
+            return env.scenario
+        if is_stock(env):
+            duel = StockGame(env).duel
+            return Scenario(name, lambda: StockGame(make_bare()), env.max_cycles, symmetric=duel)
+    if make_bare() is env:
+        raise ValueError(f"{name} must make a new environment each time: LSC steps several.")
+    env.close()
+    return Scenario(name, lambda: Adapter(make_bare(), position_fn, team_fn or team_by_prefix), inf)
+
+
+class Adapter:
+    """A `World`. An agent that comes back after its end has a new id, so no return spans that."""
+
+    def __init__(self, env: ParallelEnv, position_fn: PositionFn | None, team_fn: TeamFn) -> None:
+        self._env, self._position_fn = env, position_fn
+        weakref.finalize(self, env.close)
+        self._seen, self._infos = env.reset(seed=0)  # Only infos tell of positions and masks.
+        if not (env.agents and getattr(env, "possible_agents", None)):
+            raise ValueError("The environment needs possible_agents, and agents after a reset.")
+        self.dimensions = (
+            np.size(first) if (first := self._position(env.agents[0])) is not None else 0
+        )
+        masked = any(MASK_KEY in self._infos.get(agent, ()) for agent in env.agents)
+
+        rosters: dict[str, list[Hashable]] = {}
+        for agent in env.possible_agents:
+            rosters.setdefault(str(team_fn(agent)), []).append(agent)
+        self.names: Names = {team: sorted(all, key=name_order) for team, all in rosters.items()}
+        self.teams = {team: self._spaces_of(all, masked) for team, all in self.names.items()}
+        self._spaces = list(self.teams.values())
+        self._possible = set(env.possible_agents)
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self._seen, self._infos = self._env.reset(seed=int(rng.integers(2**31)))
+        self._lives: Counter[Hashable] = Counter()
+        self._line_up(self._env.agents)
+
+    def living(self, team: int) -> int:
+        return len(self._living[team])
+
+    def observe(self, team: int) -> Agents:
+        agents, spaces = self._living[team], self._spaces[team]
+        if not agents:
+            return Agents.nobody(spaces, self.dimensions)
+        masks = [self._infos.get(agent, {}).get(MASK_KEY) for agent in agents]
+        views = spaces.pack([self._seen[agent] for agent in agents], masks)
+        return Agents.one_row(views, self._positions(agents), self._ids[team])
+
+    def step(self, actions: Sequence[np.ndarray]) -> Step:
+        moves = {
+            agent: action
+            for agents, chosen, spaces in zip(self._living, actions, self._spaces, strict=True)
+            for agent, action in zip(agents, (chosen + spaces.first_action).tolist(), strict=True)
+        }
+        self._seen, paid, terminated, truncated, self._infos = self._env.step(dict(moves))
+        rewards = [_rewards(agents, paid) for agents in self._living]
+
+        ended = {agent for agent in moves if terminated.get(agent) or truncated.get(agent)}
+        present = set(self._env.agents)
+        if present - ended:
+            self._lives.update(ended | moves.keys() - present)
+            self._line_up(present - ended)
+            return Step(rewards)
+        # Those whom only the time limit stopped are observed once more, to bootstrap from.
+        cut = [agent for agent in ended if not terminated.get(agent) and agent in self._seen]
+        self._line_up(cut)
+        return Step(rewards, terminated=not cut, truncated=bool(cut))
+
+    def score(self, team: int) -> dict[str, float]:
+        return {}
+
+    def _line_up(self, agents: Any) -> None:
+        agents = set(agents)
+        if strangers := agents - self._possible:
+            raise ValueError(f"Agent {strangers.pop()!r} is not among possible_agents.")
+        if blind := agents - self._seen.keys():
+            raise ValueError(f"Living agent {blind.pop()!r} has no observation.")
+        self._living, self._ids = [], []
+        for names in self.names.values():
+            places = [index for index, agent in enumerate(names) if agent in agents]
+            self._living.append([names[index] for index in places])
+            ids = [index + len(names) * self._lives[names[index]] for index in places]
+            self._ids.append(np.array(ids, np.int32))
+
+    def _position(self, agent: Hashable) -> Any:
+        if self._position_fn:
+            return self._position_fn(self._env, agent, self._seen[agent])
+        return self._infos.get(agent, {}).get("position")
+
+    def _positions(self, agents: Sequence[Hashable]) -> np.ndarray:
+        positions = np.zeros((len(agents), self.dimensions))
+        for row, agent in enumerate(agents if self.dimensions else ()):
+            position = self._position(agent)
+            if position is None or np.size(position) != self.dimensions:
+                raise ValueError(
+                    f"Agent {agent!r} has position {position!r}, not {self.dimensions} numbers."
+                )
+            positions[row] = position
+        if not np.isfinite(positions).all():
+            raise ValueError("A position is NaN or infinite.")
+        return positions
+
+    def _spaces_of(self, agents: Sequence[Hashable], masked: bool) -> Spaces:
+        env = self._env
+        first, *others = [(env.observation_space(each), env.action_space(each)) for each in agents]
+        spaces = Spaces.of(*first, masked)
+        for agent, pair in zip(agents[1:], others, strict=True):
+            if Spaces.of(*pair, masked) != spaces:
+                raise ValueError(
+                    f"{agents[0]!r} and {agent!r} are in one team but have different spaces. "
+                    "Set team_fn to part them."
+                )
+        return spaces
+
+
+def _rewards(agents: Sequence[Hashable], paid: Mapping[Hashable, Any]) -> np.ndarray:
+    rewards = np.zeros(len(agents), np.float32)
+    for row, agent in enumerate(agents):
+        reward = np.asarray(paid.get(agent, 0), np.float32)
+        if reward.size != 1 or not isfinite(value := reward.item()):
+            raise ValueError(f"Agent {agent!r} got the reward {paid[agent]}: not a finite number.")
+        rewards[row] = value
+    return rewards

@@ -1,0 +1,70 @@
+"""The description of a team network, as plain data."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.networks.exchange import ATTENTION_LIMIT
+from lsc_rllib.options import Options
+
+PARTS = ("topology", "aggregator", "encoder")
+Parts = Mapping[str, Callable[..., Any]]  # A user's own code for any of PARTS.
+
+
+class Method(Options):
+    """How agents communicate."""
+
+    topology: Literal["none", "hierarchy", "star", "complete", "neighbours", "chain", "custom"]
+    aggregator: Literal["sum", "attention", "custom"] = "sum"
+    weights: Literal["learned", "fixed", "random", "equal"] = "learned"  # For an election.
+    hops: int = Field(1, ge=1, le=16)  # For a flat topology.
+
+    @property
+    def elects(self) -> bool:
+        return self.topology in ("hierarchy", "chain")
+
+    @property
+    def needs_positions(self) -> bool:
+        return self.elects or self.topology == "neighbours"
+
+
+class Sizes(Options):
+    """The part of an architecture that users set; docs/configuration.md describes each."""
+
+    cluster_radius: float = Field(gt=0, le=1e9)
+    layer_norm: bool
+    embedding_size: PositiveInt
+    message_size: PositiveInt
+    hiddens: tuple[PositiveInt, ...]
+    weight_embedding_size: PositiveInt
+    weight_hiddens: tuple[PositiveInt, ...]
+
+
+class Architecture(Method, Sizes):
+    """All that it takes to rebuild a network, but for the custom parts, which it only names."""
+
+    encoder: Literal["mlp", "conv", "custom"]
+    spaces: Spaces
+    custom: dict[str, str] = Field(default_factory=dict)
+
+    def check_world(self, dimensions: int, team_size: int) -> None:
+        if self.needs_positions and not dimensions:
+            raise ValueError(
+                "This method needs the agents' positions. Put them in infos[agent]['position'], "
+                "set position_fn, or choose idqn, star, fc or tarmac, which need none."
+            )
+        if self.topology == "complete" and self.aggregator != "sum" and team_size > ATTENTION_LIMIT:
+            raise ValueError(
+                f"This method weighs every pair of agents, so it takes teams of at most "
+                f"{ATTENTION_LIMIT}, not {team_size}."
+            )
+
+    def check_same_network(self, saved: Mapping[str, Any]) -> None:
+        """Refuse the weights of another architecture. They fit any `cluster_radius`."""
+        for key, value in self.parse(saved):
+            if key not in ("cluster_radius", "custom") and value != getattr(self, key):
+                raise ValueError(
+                    f"The saved network has {key}={value}, but this one has {getattr(self, key)}."
+                )

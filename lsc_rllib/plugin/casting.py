@@ -1,0 +1,158 @@
+"""Which policy plays which team, and the network that each policy gets for that."""
+
+import os
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
+from inspect import Parameter, signature
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module import validate_module_id
+from ray.rllib.policy.policy import PolicySpec
+from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
+
+from lsc_rllib.catalog.methods import METHODS
+from lsc_rllib.catalog.teams import SHIPPED, load_team
+from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.networks.architecture import Architecture
+from lsc_rllib.options import look_up, unknown
+from lsc_rllib.plugin.envs import TeamEnv
+from lsc_rllib.plugin.policy import LSCPolicy
+from lsc_rllib.team import Team
+
+_PER_POLICY = ("method", "initial_team", "model", *Recipe.model_fields)
+_ROW_BYTES = 64  # What replay keeps of an agent beside its view, roughly.
+_TRIALS = 8  # Episodes made up to see what a mapping does.
+
+
+def policy_of(
+    team: str,
+    agent: Hashable,
+    mapping: Callable[..., str],
+    policies: Collection[str],
+    episode: Any,
+    worker: Any,
+) -> str:
+    """By default the policy named after the team, or else the only or the default one."""
+    if mapping is not AlgorithmConfig.DEFAULT_POLICY_MAPPING_FN:
+        takes = signature(mapping).parameters.values()
+        wants_worker = any(p.name == "worker" or p.kind is Parameter.VAR_KEYWORD for p in takes)
+        return mapping(agent, episode, **({"worker": worker} if wants_worker else {}))
+    if team not in policies and len(policies) == 1:
+        return next(iter(policies))
+    return team if team in policies or DEFAULT_POLICY_ID not in policies else DEFAULT_POLICY_ID
+
+
+def cast(config: Any, env: TeamEnv) -> tuple[dict[str, PolicySpec], dict[str, Team]]:
+    """Specs from which any worker can build the policies, and the teams that some start from."""
+    specs, mapping = policy_specs(config.policies), config.policy_mapping_fn
+    unset = not config.is_multi_agent and mapping is AlgorithmConfig.DEFAULT_POLICY_MAPPING_FN
+    if unset and len(env.teams) > 1 and not env.scenario.symmetric:
+        specs = policy_specs(dict.fromkeys(env.teams, specs[DEFAULT_POLICY_ID]))
+    players = {team: _players(team, env.names[team], mapping, specs) for team in env.teams}
+
+    starts, trained = {}, sum(_is_trained(id, config.policies_to_train) for id in specs)
+    for id, spec in specs.items():
+        plays = [team for team in env.teams if id in players[team]]
+        own = config.copy(copy_frozen=False).update_from_dict(spec.config)
+        if own.initial_team:
+            source = own.initial_team
+            if source not in SHIPPED:  # A Tune trial runs in a folder of its own.
+                source = Path(os.getenv("TUNE_ORIG_WORKING_DIR", ""), Path(source).expanduser())
+            starts[id] = load_team(source, **own.recipe().parts())
+        role = _role(id, own, env, plays, starts.get(id), 1 / (trained or 1))
+        spec.config |= {"model": {"custom_model_config": role}, "initial_team": None}
+    return specs, starts
+
+
+def policy_specs(policies: Any) -> dict[str, PolicySpec]:
+    """New specs from any of RLlib's forms, or from plain dicts of settings."""
+    if not isinstance(policies, Mapping | set | list | tuple) or not policies:
+        raise ValueError(f"policies must be a list of names, or a dict by name, not {policies!r}.")
+    specs = {}
+    for id in sorted(policies) if isinstance(policies, set) else policies:
+        validate_module_id(id, error=True)  # It names files.
+        given = policies[id] if isinstance(policies, Mapping) else None
+        if isinstance(given, Mapping | None):
+            given = PolicySpec(config=given)
+        spec = given if isinstance(given, PolicySpec) else PolicySpec(*given)
+        if spec.policy_class and not issubclass(spec.policy_class, LSCPolicy):
+            raise ValueError(f"Policy {id!r} must be an LSCPolicy, not {spec.policy_class}.")
+        settings = dict((spec.config or {}).items())
+        for key in settings.keys() - _PER_POLICY:
+            raise unknown(f"setting for policy {id!r},", key, _PER_POLICY)
+        specs[id] = PolicySpec(spec.policy_class, config=settings)
+    return specs
+
+
+def _players(
+    team: str, agents: Sequence[Hashable], mapping: Callable[..., str], policies: Collection[str]
+) -> set[str]:
+    """The policies that the team is seen to get."""
+    seen = set()
+    with suppress(AttributeError, LookupError):  # The mapping needs a real episode or worker.
+        for number in range(_TRIALS):
+            episode = SimpleNamespace(episode_id=number, user_data={})
+            seen.add(tuple(policy_of(team, a, mapping, policies, episode, None) for a in agents))
+    players = {policy for picks in seen for policy in picks}
+    for policy in players.difference(policies):
+        raise ValueError(f"Team {team} is mapped to {policy!r}, which is not in {[*policies]}.")
+    if len(seen) == 1 < len(players):
+        raise ValueError(
+            f"policy_mapping_fn splits team {team} between {sorted(players)}, but a team has one "
+            "policy. Set team_fn to make several teams of it."
+        )
+    return players
+
+
+def _role(
+    id: str, config: Any, env: TeamEnv, plays: list[str], start: Team | None, share: float
+) -> dict:
+    """The policy's `custom_model_config`."""
+    recipe, saved, teams = config.recipe(), config.model["custom_model_config"], plays or env.teams
+    spaces = {env.teams[team] for team in teams}
+    role = {"method": config.method, "imported": False}
+    if saved.get("imported"):  # From a checkpoint, which must not need the team's file.
+        role, architecture = saved, Architecture.parse(saved["architecture"])
+    elif start and not _is_trained(id, config.policies_to_train):
+        role = {"method": start.origin.method, "imported": True}
+        architecture = start.network.architecture
+    elif len(spaces) == 1:
+        architecture = recipe.architecture(
+            look_up("method", config.method, METHODS).method, *spaces
+        )
+        if start:
+            architecture.check_same_network(start.network.architecture.model_dump())
+    else:
+        raise ValueError(
+            f"Policy {id!r} {'plays' if plays else 'might play any of'} {', '.join(teams)}, which "
+            "have different spaces. Give each its own policy."
+        )
+
+    size = max(len(env.names[team]) for team in teams)
+    for team in plays:
+        architecture.spaces.check_same(env.teams[team], f"Policy {id!r}", f"team {team}")
+    architecture.check_world(env.dimensions, size)
+    # A step can be learned from only while its world's next one is there too.
+    steps = max(recipe.train_batch_size, 3 * config.num_envs_per_env_runner)
+    needed = steps * size * (architecture.spaces.view_bytes + _ROW_BYTES)
+    if _is_trained(id, config.policies_to_train) and recipe.replay_bytes * share < needed:
+        raise ValueError(
+            f"replay_bytes={recipe.replay_bytes} cannot hold one batch, or three steps of each "
+            f"world. It takes {round(needed / share)}."
+        )
+    return role | {
+        "architecture": architecture.model_dump(),
+        "parts": recipe.parts(),
+        "plays": plays,
+        "team_size": size,
+        "dimensions": env.dimensions,
+    }
+
+
+def _is_trained(id: str, policies_to_train: Any) -> bool:
+    if callable(policies_to_train):
+        return policies_to_train(id, None)
+    return policies_to_train is None or id in policies_to_train
