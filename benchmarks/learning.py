@@ -13,8 +13,7 @@ import ray
 from ray import tune
 
 import lsc_rllib
-
-SHOWN = ("win_rate", "kills", "deaths", "steps", "return", "reward_per_step", "messages")
+from lsc_rllib.settings import assign
 
 
 def memory():
@@ -38,7 +37,7 @@ def run(config, steps, cpus):
     seconds = time.perf_counter() - start
     ray.shutdown()
     result = lsc_rllib.evaluate(trial.path, episodes=50)
-    figures = {name: round(result[name], 3) for name in SHOWN if name in result}
+    figures = {name: round(value, 3) for name, value in result.items() if isinstance(value, float)}
     return {"opponent": result["opponent"], **figures} | {
         "seconds": round(seconds),
         "GB": round(max(readings) / 1e9, 2),
@@ -52,10 +51,11 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--steps", type=int, default=160_000)
     parser.add_argument("--cpus", type=int, default=2)
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     for method in args.methods:
         for seed in args.seeds:
-            config = {"env": args.env, "method": method, "seed": seed}
+            config = assign({"env": args.env, "method": method, "seed": seed}, args.set)
             print(config | run(config, args.steps, args.cpus), flush=True)
 
 

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
-from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.spaces import MASK_KEY, Spaces
 from lsc_rllib.envs.world import Agents, name_order
 from lsc_rllib.files import drafting
 from lsc_rllib.learning.player import Decider, Player, decide
@@ -80,8 +80,10 @@ class Team:
         if not names:
             self.heads = set()
             return {}
-        if masks and not self.spaces.masked:
-            raise ValueError("This team was trained without action masks.")
+        first = observations[names[0]]
+        if self.spaces.masked != bool(masks or (isinstance(first, Mapping) and MASK_KEY in first)):
+            with_or_without = "with" if self.spaces.masked else "without"
+            raise ValueError(f"This team was trained {with_or_without} action masks.")
         places = np.zeros((len(names), 0))
         if positions is not None:
             if missing := observations.keys() - positions.keys():
@@ -89,7 +91,7 @@ class Team:
             places = check_positions([positions[name] for name in names])  # type: ignore[arg-type]
         self.network.architecture.check_world(places.shape[1], len(names))
         views = self.spaces.pack(
-            [observations[name] for name in names], [masks[n] for n in names] if masks else None
+            [observations[name] for name in names], [*map(masks.get, names)] if masks else None
         )
         ids = np.array([self._ids.setdefault(name, len(self._ids)) for name in names])
         previous = np.array([name in self.heads for name in names])

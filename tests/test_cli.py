@@ -164,9 +164,11 @@ def test_export_writes_the_team_alone_and_overwrites_nothing(tmp_path, capsys):
     assert same_weights(*(load_team(path).network.state_dict() for path in (checkpoint, out)))
 
 
-def test_a_head_that_does_not_answer_is_named_at_once(capsys):
+def test_a_head_that_does_not_answer_is_named_at_once(capsys, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
-        assert main(["train", "--env", "beacon", "--address", address]) == 2
-    assert f"Cannot reach a Ray head at {address}" in capsys.readouterr().err
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        for given in (address, "auto"):
+            assert main(["train", "--env", "beacon", "--address", given]) == 2
+            assert f"Cannot reach a Ray head at {address}" in capsys.readouterr().err

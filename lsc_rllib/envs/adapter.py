@@ -3,12 +3,12 @@
 import re
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import inf, isfinite
 from typing import Any
 
 import numpy as np
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from lsc_rllib.envs.parallel import ScenarioEnv
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
@@ -36,7 +36,8 @@ def adapt(
 
     env = make_bare()
     if not isinstance(env, ParallelEnv):
-        raise ValueError(f"LSC needs a PettingZoo ParallelEnv, not {type(env).__name__}.")
+        advice = ": use its parallel_env" if isinstance(env, AECEnv) else ""
+        raise ValueError(f"LSC needs a PettingZoo ParallelEnv, not {type(env).__name__}{advice}.")
     if not (position_fn or team_fn):
         if isinstance(env, ScenarioEnv):
             return env.scenario
@@ -66,8 +67,8 @@ class Adapter:
         rosters: dict[str, list[Hashable]] = {}
         for agent in env.possible_agents:
             rosters.setdefault(str(team_fn(agent)), []).append(agent)
-        self.names: Names = {team: sorted(all, key=name_order) for team, all in rosters.items()}
-        self.teams = {team: self._spaces_of(all, masked) for team, all in self.names.items()}
+        self.names: Names = {team: sorted(each, key=name_order) for team, each in rosters.items()}
+        self.teams = {team: self._spaces_of(each, masked) for team, each in self.names.items()}
         self._spaces = list(self.teams.values())
         self._possible = set(env.possible_agents)
 
@@ -96,22 +97,21 @@ class Adapter:
         self._seen, paid, terminated, truncated, self._infos = self._env.step(dict(moves))
         rewards = [_rewards(agents, paid) for agents in self._living]
 
-        ended = {agent for agent in moves if terminated.get(agent) or truncated.get(agent)}
-        present = set(self._env.agents)
-        if present - ended:
-            self._lives.update(ended | moves.keys() - present)
-            self._line_up(present - ended)
+        going = {a for a in self._env.agents if not (terminated.get(a) or truncated.get(a))}
+        if going:
+            self._lives.update(moves.keys() - going)
+            self._line_up(going)
             return Step(rewards)
         # Those whom only the time limit stopped are observed once more, to bootstrap from.
-        cut = [agent for agent in ended if not terminated.get(agent) and agent in self._seen]
+        cut = [a for a in self._seen if truncated.get(a) and not terminated.get(a)]
         self._line_up(cut)
         return Step(rewards, terminated=not cut, truncated=bool(cut))
 
     def score(self, team: int) -> dict[str, float]:
         return {}
 
-    def _line_up(self, agents: Any) -> None:
-        agents = set(agents)
+    def _line_up(self, playing: Iterable[Hashable]) -> None:
+        agents = set(playing)
         if strangers := agents - self._possible:
             raise ValueError(f"Agent {strangers.pop()!r} is not among possible_agents.")
         if blind := agents - self._seen.keys():

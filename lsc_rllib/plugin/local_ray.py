@@ -36,12 +36,13 @@ def ensure_ray() -> None:
 
 def join_cluster(address: str) -> None:
     """Connect to the head at HOST:PORT, or with "auto" to the cluster this machine is part of."""
-    if address != "auto":
-        head = urlsplit(f"//{address}")
-        try:  # Ray itself would go on trying for minutes.
-            if head.path or not head.hostname or not head.port:
-                raise ValueError("it must be HOST:PORT or auto")
-            socket.create_connection((head.hostname, head.port), timeout=5).close()
-        except (OSError, ValueError) as error:
-            raise ConnectionError(f"Cannot reach a Ray head at {address}: {error}.") from None
+    if address == "auto":
+        address = services.get_ray_address_from_environment("auto", None)
+    head = urlsplit(f"//{address}")
+    try:  # Ray itself would go on trying for minutes.
+        if head.path or not head.hostname or not head.port:
+            raise ValueError("it must be HOST:PORT or auto")
+        socket.create_connection((head.hostname, head.port), timeout=5).close()
+    except (OSError, ValueError) as error:
+        raise ConnectionError(f"Cannot reach a Ray head at {address}: {error}.") from None
     ray.init(address=address, logging_level=logging.WARNING)

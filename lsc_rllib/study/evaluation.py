@@ -56,7 +56,8 @@ def evaluate(
     options = (origin.env_config if same else {}) | (env_config or {})
     scenario = open_scenario(env, find_creator(env), options, position_fn, team_fn)
     arena = Arena(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
-    side, deciders = _line_up(team, others or {}, arena)
+    side, players = _line_up(team, others or {}, arena)
+    deciders = {name: _decider(player, name, arena) for name, player in players.items()}
 
     rollout = Rollout(arena, deciders.__getitem__, [*arena.teams], episodes)
     played: list[Measures] = []
@@ -68,7 +69,7 @@ def evaluate(
             played.append(rollout.measures(world, [*arena.teams].index(side)))
 
     names = list(played[0])
-    rivals = [f"{name}={_label(source)}" for name, source in (others or {}).items()]
+    rivals = [f"{name}={_label(player)}" for name, player in players.items() if player is not team]
     return {
         "env": name_of(env),
         "team": side,
@@ -81,30 +82,34 @@ def evaluate(
 
 def _line_up(
     team: Team, others: Mapping[str, Source], arena: Arena
-) -> tuple[str, dict[str, Decider]]:
-    """The side that `team` is measured on, and who plays each side."""
+) -> tuple[str, dict[str, Team | None]]:
+    """The side that `team` is measured on, and who plays each side; None plays at random."""
     for name in others.keys() - arena.teams.keys():
         raise unknown("team", name, arena.teams)
     free = [name for name in arena.teams if name not in others]
     if not free:
         raise ValueError("`others` leaves the team no side to play.")
-    sides = [name for name in free if name in team.origin.plays]
-    sides += [name for name in free if arena.teams[name] == team.spaces] + free
+    own = [name for name in free if name in team.origin.plays]
+    side, *_ = own + [name for name in free if arena.teams[name] == team.spaces] + free
 
-    deciders: dict[str, Decider] = {}
-    world = arena.worlds[0]
-    for name, spaces in arena.teams.items():
-        source = team if name == sides[0] else others.get(name) or _partner(team, name, arena)
-        if source == "random":
-            deciders[name] = partial(decide_at_random, spaces)
-            continue
-        player = (
-            source if isinstance(source, Team) else load_team(source, None, **team.network.parts)
-        )
-        player.check_fits(spaces, f"team {name} of {arena.scenario.name}")
-        player.network.architecture.check_world(world.dimensions, len(world.names[name]))
-        deciders[name] = player.decide
-    return sides[0], deciders
+    players: dict[str, Team | None] = {}
+    for name in arena.teams:
+        source = team if name == side else others.get(name) or _partner(team, name, arena)
+        if isinstance(source, Team):
+            players[name] = source
+        else:
+            parts = team.network.parts
+            players[name] = None if source == "random" else load_team(source, None, **parts)
+    return side, players
+
+
+def _decider(player: Team | None, side: str, arena: Arena) -> Decider:
+    spaces, world = arena.teams[side], arena.worlds[0]
+    if player is None:
+        return partial(decide_at_random, spaces)
+    player.check_fits(spaces, f"team {side} of {arena.scenario.name}")
+    player.network.architecture.check_world(world.dimensions, len(world.names[side]))
+    return player.decide
 
 
 def _partner(team: Team, side: str, arena: Arena) -> Source:
@@ -117,8 +122,8 @@ def _partner(team: Team, side: str, arena: Arena) -> Source:
     raise ValueError(f"Nobody plays team {side}. Set others.{side} to a team, or to random.")
 
 
-def _label(source: Source) -> str:
-    return source.origin.policy if isinstance(source, Team) else str(source)
+def _label(player: Team | None) -> str:
+    return str(player.file or player.origin.policy) if player else "random"
 
 
 def describe(result: dict[str, Any]) -> str:

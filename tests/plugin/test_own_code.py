@@ -95,6 +95,9 @@ def test_any_environment_learns_its_best_allowed_action(build, options, config, 
         for key in ("position", "action_mask")
     )
     assert load_team(tmp_path).act(observations, positions, masks) == {"cat_0": best, "cat_2": best}
+    if masks:
+        with pytest.raises(ValueError, match="trained with action masks"):
+            load_team(tmp_path).act(observations, positions)
 
 
 def test_wrapped_or_bare_with_positions_from_a_function(build):
