@@ -79,7 +79,7 @@ def restore(route, path):
         case "tune.run":
             tune.run("LSC", config=CONFIG, restore=path, stop={STEPS: 600}, verbose=0)
         case "Tuner.restore":
-            tuner = tune.Tuner.restore(str(Path("my study").absolute()), "LSC", resume_errored=True)
+            tuner = tune.Tuner.restore(Path("my study"), "LSC", resume_errored=True)
             assert tuner.fit()[0].metrics[STEPS] == 800
 
 

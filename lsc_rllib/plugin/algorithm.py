@@ -1,9 +1,8 @@
 """LSC as an RLlib algorithm: the paper's Algorithm 1."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy, deepcopy
-from math import nan
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -11,11 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
-from ray.rllib.evaluation.metrics import RolloutMetrics, summarize_episodes
+from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.utils import metrics
 from ray.tune import PlacementGroupFactory
 
-from lsc_rllib.learning import measures
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.options import look_up, name_of
 from lsc_rllib.plugin import checkpoints, resources, workers
@@ -24,17 +22,15 @@ from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.envs import TeamEnv, find_creator
 from lsc_rllib.plugin.learner import Learner
 from lsc_rllib.plugin.local_ray import ensure_ray
+from lsc_rllib.plugin.measured import Measured
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.restorable import Restorable
-from lsc_rllib.plugin.worker import LockstepWorker
 from lsc_rllib.team import FILE_NAME, Origin, Team, file_name
 
-# Results, environment steps, agent steps, batches.
-_Evaluation = tuple[dict[str, Any], int, int, list[Any]]
 _PROBE_SECONDS = 5
 
 
-class LSC(Restorable):
+class LSC(Measured, Restorable):
     """Learned structured communication, trained by two DQN losses."""
 
     config: LSCConfig
@@ -62,8 +58,6 @@ class LSC(Restorable):
         resources.check_learner(recipe.replay_bytes, 0 if config._fake_gpus else config.num_gpus)
         torch.set_num_threads(int(np.clip(config.num_cpus_for_main_process, 1, os.cpu_count())))
         env = TeamEnv(config, self.env_creator, config.env_config)
-        self.measure_names = [*measures.NAMES, *env.score_names]
-        self._team_names = [*env.teams] if len(env.teams) > 1 else []
         config["policies"], starts = cast(config, env)
         config["initial_team"] = None  # A checkpoint has the weights, and must not need the file.
         config["model"] = config.model | next(iter(config.policies.values())).config["model"]
@@ -104,8 +98,7 @@ class LSC(Restorable):
     def step(self) -> dict[str, Any]:
         result = super().step()
         self.env_runner_group.sync_weights(global_vars={"timestep": self.steps})
-        summary = self._summarise(result[metrics.ENV_RUNNER_RESULTS])
-        return result | summary | {"episode_reward_mean": summary["return"]}  # For Tune's table.
+        return result
 
     def restore_env_runners(self, env_runner_group: EnvRunnerGroup) -> list[int]:
         if env_runner_group is self.env_runner_group:
@@ -199,33 +192,3 @@ class LSC(Restorable):
     @staticmethod
     def _get_env_id_and_creator(env: Any, config: LSCConfig) -> tuple[str, Callable[[Any], Any]]:
         return name_of(env), find_creator(env)
-
-    # RLlib's own evaluation favours short episodes and miscounts remote ones.
-
-    def _evaluate_on_local_env_runner(self, env_runner: LockstepWorker) -> _Evaluation:
-        env_runner.set_global_vars({"timestep": self.steps})
-        return self._report([env_runner.play(self.config.evaluation_duration)])
-
-    def _evaluate_with_fixed_duration(self) -> _Evaluation:
-        group = self.eval_env_runner_group
-        group.local_env_runner.set_global_vars({"timestep": self.steps})
-        return self._report(workers.play(group, self.config.evaluation_duration))
-
-    def _report(self, plays: Sequence[tuple[list[RolloutMetrics], int]]) -> _Evaluation:
-        episodes = [episode for played, _ in plays for episode in played]
-        keep = self.config.keep_per_episode_custom_metrics
-        results = summarize_episodes(episodes, keep_custom_metrics=keep)
-        results |= self._summarise(results)
-        return results, results["episodes_timesteps_total"], sum(steps for _, steps in plays), []
-
-    def _summarise(self, results: Mapping[str, Any]) -> dict[str, Any]:
-        """Our measures, over the same episodes as RLlib's `results`."""
-        custom, names = results["custom_metrics"], self.measure_names
-
-        def of(prefix: str) -> measures.Measures:
-            found = [custom.get(prefix + n, custom.get(f"{prefix}{n}_mean", nan)) for n in names]
-            means = {name: float(np.mean(each)) for name, each in zip(names, found, strict=True)}
-            return measures.summarise([means], names)
-
-        teams = {team: of(f"{team}/") for team in self._team_names}
-        return {**of(""), **({"teams": teams} if teams else {})}

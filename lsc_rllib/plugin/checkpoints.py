@@ -7,6 +7,7 @@ Each way of opening one reads a single file that is replaced in one move: the al
 import json
 import pickletools
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from pyarrow.fs import FileSystem
 from ray.rllib.algorithms import algorithm
 from ray.rllib.policy import policy
 from ray.rllib.utils.checkpoints import get_checkpoint_info
-from ray.tune import Checkpoint
+from ray.tune import Checkpoint, Tuner
 
 from lsc_rllib.files import drafting
 from lsc_rllib.team import FILE_NAME
@@ -64,8 +65,17 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def guard_rllib() -> None:
-    """`Algorithm.from_checkpoint` and `Policy.from_checkpoint` fail before they reach our code."""
+    """Ray's own ways of opening a checkpoint or a study fail before they reach our code."""
     algorithm.get_checkpoint_info = policy.get_checkpoint_info = _checked_info
+    restore = Tuner.restore.__func__
+
+    @wraps(restore)
+    def restore_from_anywhere(cls: type, path: str | Path, *args: Any, **options: Any) -> Tuner:
+        if "://" not in str(path) and not options.get("storage_filesystem"):
+            path = locate(path).path
+        return restore(cls, path, *args, **options)
+
+    Tuner.restore = classmethod(restore_from_anywhere)
 
 
 def _checked_info(place: Place, filesystem: FileSystem | None = None) -> dict[str, Any]:

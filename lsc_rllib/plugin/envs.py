@@ -15,6 +15,7 @@ from lsc_rllib.catalog.environments import ENVIRONMENTS, make_env
 from lsc_rllib.envs.adapter import adapt
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Scenario
+from lsc_rllib.learning.measures import NAMES
 from lsc_rllib.options import name_of, resolve
 
 Creator = Callable[[Any], Any]  # From env_config to an environment.
@@ -85,4 +86,4 @@ class TeamEnv(BaseEnv):
         self.teams = self.scenario.open_teams(world)
         self.names, self.dimensions = world.names, world.dimensions
         world.reset(np.random.default_rng(0))
-        self.score_names = list(world.score(0))
+        self.measure_names = [*NAMES, *world.score(0)]

@@ -34,7 +34,7 @@ def play(group: EnvRunnerGroup, episodes: int) -> list[tuple[list[RolloutMetrics
 def check_started(group: EnvRunnerGroup | None) -> None:
     """RLlib goes on without the workers that never came up."""
     if group and (failed := group.num_remote_workers() - group.num_healthy_remote_workers()):
-        raise RuntimeError(
+        raise ChildProcessError(
             f"{failed} of {group.num_remote_workers()} workers could not start; the log above has "
             "the cause. Every node needs lsc-rllib, and the files and modules that the run names."
         )

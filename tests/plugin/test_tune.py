@@ -3,11 +3,13 @@ from pathlib import Path
 
 import pytest
 from helpers import SMALL, STEPS
+from mpe2 import simple_spread_v4
+from own_topology import exponential
 from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 
-from lsc_rllib import load_team
+from lsc_rllib import evaluate, load_team
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -76,3 +78,11 @@ def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
 def test_a_trial_that_could_never_run_is_refused_before_it_starts(config, cause):
     with pytest.raises(ValueError, match=cause):
         tune.run("LSC", config=SMALL | config, verbose=0)
+
+
+def test_functions_as_the_environment_and_its_parts(tmp_path):
+    config = {"env": simple_spread_v4.parallel_env, "env_config": {"N": 4}, "topology": exponential}
+    (result,) = fit(tmp_path, config | {"position_fn": lambda env, agent, seen: seen[2:4]}, 200)
+    assert result.metrics["messages"] == 4 * 2
+    team = load_team(result.path, topology=exponential)
+    assert evaluate(team, 1, env=simple_spread_v4.parallel_env)["messages"] == 4 * 2

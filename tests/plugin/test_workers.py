@@ -117,7 +117,7 @@ def test_a_worker_that_cannot_start_is_an_error(build):
         def on_sub_environment_created(self, *, worker, **kwargs):
             assert worker.worker_index == 0
 
-    with pytest.raises(RuntimeError, match="1 of 1 workers could not start"):
+    with pytest.raises(ChildProcessError, match="1 of 1 workers could not start"):
         build(num_env_runners=1, callbacks=Broken)
 
 
