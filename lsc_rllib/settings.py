@@ -39,7 +39,9 @@ def _parse(text: str | bytes, where: object) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
-        raise ValueError(f"Cannot read {where}: {error}") from None
+        pasted = "\xa0".encode() in (text if isinstance(text, bytes) else text.encode())
+        hint = "\nIt holds a no-break space; type a plain one." if pasted else ""
+        raise ValueError(f"Cannot read {where}: {error}{hint}") from None
 
 
 def read_settings(path: Path) -> dict[str, Any]:

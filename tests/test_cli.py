@@ -149,6 +149,12 @@ def test_a_file_may_use_dotted_keys_but_gives_none_twice(tmp_path):
         read_settings(file)
 
 
+def test_a_space_pasted_from_a_web_page_is_named(tmp_path):
+    (tmp_path / "c.yaml").write_bytes("lr:\xa01\ngamma: 1\n".encode())
+    with pytest.raises(ValueError, match="no-break space"):
+        read_settings(tmp_path / "c.yaml")
+
+
 def test_written_settings_read_back_the_same(tmp_path):
     settings = {"lr": 1e-4, "env_config": {"opponent": "1e5", "name": "None", "é": None}}
     write_settings(tmp_path / "c.yaml", settings)

@@ -32,6 +32,13 @@ def test_each_stock_environment_trains_by_name(build, name, tmp_path):
     assert evaluate(algo.save_to_path(tmp_path), 1)["steps"] == 5
 
 
+def test_convolutions_take_tiny_views_and_tiled_channels(build):
+    options = {"map_size": 15, "extra_features": True}
+    algo = build(env="tiger_deer_v4", env_config=options, preset="paper", replay_ratio=0.1)
+    for learner in algo.train()["info"]["learner"].values():
+        assert np.isfinite(learner["learner_stats"]["action_loss"])
+
+
 def test_a_policy_each_with_settings_of_its_own(build, tmp_path):
     policies = {
         "red": PolicySpec(),
