@@ -64,8 +64,10 @@ class LSC(Measured, Restorable):
 
         ensure_ray()
         resources.check_request(config.runner_resources())
-        super().setup(config)
-        workers.check_started(self.env_runner_group)
+        try:
+            super().setup(config)
+        finally:  # With no worker up, Ray 2.55 fails on an empty list.
+            workers.check_started(getattr(self, "env_runner_group", None))
         workers.check_started(self.eval_env_runner_group)
         for id, team in starts.items():
             self.get_policy(id).start_from(team.network)

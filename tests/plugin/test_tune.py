@@ -49,6 +49,7 @@ def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
     class Report(RLlibCallback):
         def on_train_result(self, *, algorithm, result, **kwargs):
             result["adam_lr"] = algorithm.get_policy()._optimizers[0].param_groups[0]["lr"]
+            result["own_lr"] = algorithm.config.lr  # Tune may log the next one in `config`.
 
     scheduler = PopulationBasedTraining(
         "training_iteration",
@@ -63,7 +64,7 @@ def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
         for result in fit(tmp_path, config, 600, scheduler=scheduler)
         for line in Path(result.path, "result.json").read_text().splitlines()
     ]
-    assert all(row["adam_lr"] == row["config"]["lr"] for row in rows)
+    assert all(row["adam_lr"] == row["own_lr"] for row in rows)
     assert len({row["adam_lr"] for row in rows}) == 3
 
 
