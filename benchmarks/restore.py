@@ -11,7 +11,7 @@ parser.add_argument("--steps", type=int, default=60_000, help="before the checkp
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
 parser.add_argument("--cpus", type=int, default=2)
 args = parser.parse_args()
-LATER = (0, 12_000, 16_000, 20_000, 24_000)  # Replay refills for the first 10,000.
+LATER = (0, 2000, 4000, 8000, 16_000)
 
 
 def train_to(algo, steps):

@@ -14,7 +14,6 @@ from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.utils import metrics
 from ray.tune import PlacementGroupFactory
 
-from lsc_rllib.learning.frames import Frames
 from lsc_rllib.options import look_up, name_of
 from lsc_rllib.plugin import checkpoints, resources, workers
 from lsc_rllib.plugin.casting import cast
@@ -78,15 +77,17 @@ class LSC(Measured, Restorable):
     def training_step(self) -> dict[str, Any]:
         learners, counters = self._current_learners(), self._counters
 
+        while any(learner.lacking for learner in learners.values()):
+            self._refill(learners)
+
         with self._timers[metrics.SAMPLE_TIMER]:
             batches = workers.sample(self.env_runner_group, self.config.sample_timeout_s)
-        for batch in batches:
-            counters[metrics.NUM_ENV_STEPS_SAMPLED] += batch.count
-            for id, columns in batch.as_multi_agent().policy_batches.items():
-                frames = Frames(**columns)
+        for steps, experience in batches:
+            counters[metrics.NUM_ENV_STEPS_SAMPLED] += steps
+            for id, frames in experience.items():
                 counters[metrics.NUM_AGENT_STEPS_SAMPLED] += frames.agent_steps
                 if id in learners:
-                    learners[id].take(frames, batch.count)
+                    learners[id].take(frames, steps)
 
         with self._timers[metrics.LEARN_ON_BATCH_TIMER]:
             for learner in learners.values():
@@ -96,6 +97,17 @@ class LSC(Measured, Restorable):
 
         self.env_runner.set_global_vars({"timestep": self.steps})
         return {id: {"learner_stats": learner.stats} for id, learner in learners.items()}
+
+    def _refill(self, learners: Mapping[str, Learner]) -> None:
+        """Counted apart, so that a restore changes neither the schedules nor the updates made."""
+        for steps, experience in workers.sample(
+            self.env_runner_group, self.config.sample_timeout_s
+        ):
+            self._counters["num_env_steps_refilled"] += steps
+            for id, learner in learners.items():
+                learner.lacking = max(learner.lacking - steps, 0)
+                if id in experience:
+                    learner.replay.add(experience[id])
 
     def step(self) -> dict[str, Any]:
         result = super().step()

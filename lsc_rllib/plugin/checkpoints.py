@@ -60,8 +60,12 @@ def read(folder: Path, **options: Any) -> dict[str, Any]:
 
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """A state in today's format. Format 1 had no part of our own."""
-    ours = {"policies": state["worker"].get("policy_states"), "learners": {}, "episodes": []}
-    return {"lsc": ours | {"time_total": 0.0}} | state
+    if "lsc" in state:
+        return state
+    policies, steps = state["worker"]["policy_states"], state["counters"]["num_env_steps_sampled"]
+    learner = {"replay": [], "held": steps, "collected": steps, "owed": 0.0, "losses": {}}
+    ours = {"policies": policies, "learners": dict.fromkeys(policies, learner)}
+    return state | {"lsc": ours | {"episodes": [], "time_total": 0.0}}
 
 
 def guard_rllib() -> None:

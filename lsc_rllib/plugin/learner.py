@@ -21,9 +21,9 @@ class Learner:
         """`share` is its part of `replay_bytes`."""
         self.policy, recipe = policy, policy.recipe
         self.replay = Replay(int(share * recipe.replay_bytes), recipe.n_step, recipe.gamma)
+        self.lacking = 0  # Environment steps that it takes to make up for a lost replay.
         self._collected = 0  # Environment steps.
         self._owed = 0.0  # Team steps still to train on.
-        self._lacking = 0  # Team steps to take before a replay that was lost is used again.
         self._losses = {"action_loss": nan, "weight_loss": nan}
 
     @property
@@ -35,14 +35,13 @@ class Learner:
         recipe = self.policy.recipe
         self.replay.add(frames)
         self._collected += env_steps
-        self._lacking -= frames.team_steps
         if self._collected > recipe.num_steps_sampled_before_learning_starts:
             self._owed += recipe.replay_ratio * frames.team_steps
 
     def learn(self, rng: np.random.Generator) -> tuple[int, int]:
         """Make the updates that are owed; give the team steps and agent steps trained on."""
         size, updates, agent_steps = self.policy.recipe.train_batch_size, [], 0
-        while self._owed >= size and self._lacking <= 0 and self.replay:
+        while self._owed >= size and self.replay:
             transitions = self.replay.sample(size, rng)
             updates.append(self.policy.learn_on_batch(transitions))
             self._owed -= size
@@ -54,7 +53,7 @@ class Learner:
     def get_state(self, with_replay: bool) -> dict[str, Any]:
         return {
             "replay": [frames._asdict() for frames in self.replay.frames()] if with_replay else [],
-            "held": len(self.replay),
+            "held": len(self.replay) + self.lacking,
             "collected": self._collected,
             "owed": self._owed,
             "losses": dict(self._losses),
@@ -66,6 +65,6 @@ class Learner:
             self.replay.add(Frames(**columns))
         if not state["replay"]:
             wait = self.policy.recipe.num_steps_sampled_before_learning_starts
-            self._lacking = min(state["held"], _REFILL * wait)
+            self.lacking = min(state["held"], _REFILL * wait)
         self._collected, self._owed = state["collected"], state["owed"]
         self._losses |= state["losses"]

@@ -7,17 +7,21 @@ import numpy as np
 import ray
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.evaluation.metrics import RolloutMetrics
-from ray.rllib.policy.sample_batch import SampleBatch
 
+from lsc_rllib.learning.frames import Frames
 from lsc_rllib.plugin.worker import LockstepWorker
 
 T = TypeVar("T")
 
 
-def sample(group: EnvRunnerGroup, timeout: float | None) -> list[SampleBatch]:
-    """A fragment from each remote worker or, while there is none, from the local one."""
+def sample(group: EnvRunnerGroup, timeout: float | None) -> list[tuple[int, dict[str, Frames]]]:
+    """Environment steps and each policy's frames, from each remote worker or else the local one."""
     batches = _ask(group, lambda worker: worker.sample(), group.healthy_worker_ids(), timeout)
-    return batches or [group.local_env_runner.sample()]
+    batches = [batch.as_multi_agent() for batch in batches or [group.local_env_runner.sample()]]
+    return [
+        (batch.count, {id: Frames(**columns) for id, columns in batch.policy_batches.items()})
+        for batch in batches
+    ]
 
 
 def play(group: EnvRunnerGroup, episodes: int) -> list[tuple[list[RolloutMetrics], int]]:

@@ -52,12 +52,10 @@ def test_without_it_replay_is_refilled_first_and_the_team_is_there(trained, tmp_
     trained.train()
     for restored in (LSC.from_checkpoint(tmp_path), trained):
         restored.restore(tmp_path)
-        for _ in range(9):  # Of 20 steps each. It had 196.
-            restored.training_step()
-        assert restored.get_policy().num_grad_updates == 20
-        restored.restore(tmp_path)
         result = restored.train()
         assert (result[STEPS], result["num_env_steps_trained"]) == (400, 400 - 40)
+        assert result["counters"]["num_env_steps_refilled"] == 200
+        assert len(restored.learners["default_policy"].replay) == 400 - 4
 
 
 def test_the_seed_and_lr_of_the_run_that_restores_take_effect(build, trained, tmp_path):
@@ -203,13 +201,11 @@ def test_what_is_not_this_networks_checkpoint_is_refused_and_changes_nothing(
 
 
 @pytest.mark.usefixtures("build")
-@pytest.mark.parametrize(
-    ("name", "team_return", "trained_steps"), [("format1", 2.5, 320), ("format2", 1.25, 360)]
-)
-def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return, trained_steps):
+@pytest.mark.parametrize(("name", "team_return"), [("format1", 2.5), ("format2", 1.25)])
+def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return):
     team, algo = load_team(FIXTURES / name), LSC.from_checkpoint(FIXTURES / name)
     assert same_weights(team.network.state_dict(), algo.get_team().network.state_dict())
     assert evaluate(team, 4)["return"] == team_return
     assert algo.get_policy().num_grad_updates == 20
     result = algo.train()
-    assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_steps)
+    assert (result[STEPS], result["num_env_steps_trained"]) == (400, 400 - 40)
