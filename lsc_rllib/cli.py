@@ -102,10 +102,8 @@ class _Overrides(Options):
 
 def _evaluate(args: argparse.Namespace) -> int:
     given = _Overrides.parse(assign({}, args.set), "--set key").model_dump(exclude_none=True)
-    team = load_team(
-        args.team, **{key: given.pop(key) for key in given.keys() & {"policy", *PARTS}}
-    )
-    result = evaluate(team, args.episodes, args.seed, **given)
+    for_loading = {key: given.pop(key) for key in given.keys() & {"policy", *PARTS}}
+    result = evaluate(load_team(args.team, **for_loading), args.episodes, args.seed, **given)
     print(to_json(result, inf_nan_mode="null").decode() if args.json else describe(result))
     return 0
 

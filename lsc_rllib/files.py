@@ -28,7 +28,7 @@ def drafting(target: Path) -> Iterator[Path]:
         for file, place in zip(files, places, strict=True):
             file.replace(place)
     except OSError as error:
-        raise OSError(error.errno, f"Cannot write {target}: {error.strerror}") from error
+        raise OSError(error.errno, f"Cannot write {target}: {error.strerror or error}") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

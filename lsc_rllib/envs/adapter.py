@@ -59,9 +59,8 @@ class Adapter:
         self._seen, self._infos = env.reset(seed=0)  # Only infos tell of positions and masks.
         if not (env.agents and getattr(env, "possible_agents", None)):
             raise ValueError("The environment needs possible_agents, and agents after a reset.")
-        self.dimensions = (
-            np.size(first) if (first := self._position(env.agents[0])) is not None else 0
-        )
+        position = self._position(env.agents[0])
+        self.dimensions = 0 if position is None else np.size(position)
         masked = any(MASK_KEY in self._infos.get(agent, ()) for agent in env.agents)
 
         rosters: dict[str, list[Hashable]] = {}

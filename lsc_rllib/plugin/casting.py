@@ -94,7 +94,7 @@ def _players(
     seen = set()
     with suppress(AttributeError, LookupError):  # The mapping needs a real episode or worker.
         for number in range(_TRIALS):
-            episode = SimpleNamespace(episode_id=number, user_data={})
+            episode = SimpleNamespace(episode_id=number, id_=number, user_data={})
             seen.add(tuple(policy_of(team, a, mapping, policies, episode, None) for a in agents))
     players = {policy for picks in seen for policy in picks}
     for policy in players.difference(policies):
@@ -120,9 +120,8 @@ def _role(
         role = {"method": start.origin.method, "imported": True}
         architecture = start.network.architecture
     elif len(spaces) == 1:
-        architecture = recipe.architecture(
-            look_up("method", config.method, METHODS).method, *spaces
-        )
+        method = look_up("method", config.method, METHODS).method
+        architecture = recipe.architecture(method, *spaces)
         if start:
             architecture.check_same_network(start.network.architecture.model_dump())
     else:

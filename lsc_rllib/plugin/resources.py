@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from warnings import warn
 
 import ray
 import torch
@@ -25,17 +26,16 @@ def learner_cpus(runner_cpus: float) -> int:
 
 def check_request(request: Mapping[str, float]) -> None:
     """Refuse what a Ray that this process started can never grant. A cluster may yet grow."""
-    node = ray._private.worker._global_node
-    if node is None or not node.head:
+    if not ray.is_initialized():
         return
-    total = ray.cluster_resources()
+    node, total = ray._private.worker._global_node, ray.cluster_resources()
     for name, amount in request.items():
         if amount > total.get(name, 0):
             unit = {"CPU": "CPUs", "GPU": "GPUs", "memory": "bytes of memory"}.get(name, name)
-            raise ValueError(
-                f"This run needs {amount:,.15g} {unit}, but the local Ray has "
-                f"{total.get(name, 0):,.15g}. {_ADVICE.get(name, '')}"
-            )
+            needs, has = f"This run needs {amount:,.15g} {unit}", f"{total.get(name, 0):,.15g}"
+            if node and node.head:
+                raise ValueError(f"{needs}, but the local Ray has {has}. {_ADVICE.get(name, '')}")
+            warn(f"{needs}, and waits for them: the cluster has {has}.", stacklevel=2)
 
 
 def check_learner(replay_bytes: int, gpus: float) -> None:

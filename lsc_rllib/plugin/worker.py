@@ -119,7 +119,7 @@ class _Sampler:
         worker, cast = self._worker, self._rollout.cast[:, world]
         policies, mapping = worker.policy_map, worker.policy_mapping_fn
         episode = EpisodeV2(world, policies, mapping, worker=worker)
-        episode.total_env_steps = 0
+        episode.total_env_steps, episode.id_ = 0, episode.episode_id  # The new API stack's name.
         self._call("on_episode_created", world, episode)
         for index, (team, spaces) in enumerate(worker.env.teams.items()):
             id = policy_of(team, worker.env.names[team][0], mapping, policies, episode, worker)

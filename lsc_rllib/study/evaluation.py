@@ -45,7 +45,7 @@ def evaluate(
     if seed < 0:
         raise ValueError(f"seed must not be negative, as {seed} is.")
     team = team if isinstance(team, Team) else load_team(team)
-    origin = team.origin
+    origin, others = team.origin, others or {}
     if env is None and origin.env not in ENVIRONMENTS and not is_registered(origin.env):
         raise ValueError(
             f"The team was trained on {origin.env}, and a team file imports no code. "
@@ -56,7 +56,7 @@ def evaluate(
     options = (origin.env_config if same else {}) | (env_config or {})
     scenario = open_scenario(env, find_creator(env), options, position_fn, team_fn)
     arena = Arena(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
-    side, players = _line_up(team, others or {}, arena)
+    side, players = _line_up(team, others, arena)
     deciders = {name: _decider(player, name, arena) for name, player in players.items()}
 
     rollout = Rollout(arena, deciders.__getitem__, [*arena.teams], episodes)
@@ -69,7 +69,7 @@ def evaluate(
             played.append(rollout.measures(world, [*arena.teams].index(side)))
 
     names = list(played[0])
-    rivals = [f"{name}={_label(player)}" for name, player in players.items() if player is not team]
+    rivals = [f"{n}={_label(others.get(n) or p)}" for n, p in players.items() if p is not team]
     return {
         "env": name_of(env),
         "team": side,
@@ -122,8 +122,8 @@ def _partner(team: Team, side: str, arena: Arena) -> Source:
     raise ValueError(f"Nobody plays team {side}. Set others.{side} to a team, or to random.")
 
 
-def _label(player: Team | None) -> str:
-    return str(player.file or player.origin.policy) if player else "random"
+def _label(source: Source | None) -> str:
+    return str(source.file or source.origin.policy if isinstance(source, Team) else source)
 
 
 def describe(result: dict[str, Any]) -> str:

@@ -52,12 +52,8 @@ def train(
             write_settings(folder / SETTINGS_FILE, settings)
         columns = _rewind(progress, algo.steps)
 
-        with (
-            progress.open("a", encoding="utf-8", newline="", buffering=1) as file,
-            tqdm(
-                total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1
-            ) as bar,
-        ):
+        bar = tqdm(total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1)
+        with bar, progress.open("a", encoding="utf-8", newline="", buffering=1) as file:
             due, done = monotonic() + checkpoint_seconds, False
             while not done:
                 if algo.steps < steps:

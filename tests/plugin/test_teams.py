@@ -96,7 +96,7 @@ def test_training_can_start_from_a_team_with_the_same_network(build):
 def test_a_league_draws_an_opponent_for_each_episode_and_can_grow(build):
     def among(*rivals):
         return lambda agent, episode: (
-            "main" if agent.startswith("red") else rivals[episode.episode_id % len(rivals)]
+            "main" if agent.startswith("red") else rivals[episode.id_ % len(rivals)]
         )
 
     policies = {"main": {}, "strong": {"initial_team": "strong"}}

@@ -32,6 +32,8 @@ def cluster():
 
 def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
     ray.init(address=cluster.address)
+    with pytest.warns(UserWarning, match="needs 4 CPUs, and waits for them: the cluster has 2"):
+        LSC.default_resource_request(SMALL | {"num_env_runners": 3})
     algo = LSC(SMALL | {"num_env_runners": 2, "n_step": 1})
     group, policy = algo.env_runner_group, algo.get_policy()
 
