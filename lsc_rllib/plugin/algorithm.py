@@ -27,6 +27,7 @@ from lsc_rllib.plugin.restorable import Restorable
 from lsc_rllib.team import FILE_NAME, Origin, Team, file_name
 
 _PROBE_SECONDS = 5
+_REFILL = 50  # Times the wait before learning starts, at most.
 
 
 class LSC(Measured, Restorable):
@@ -77,8 +78,8 @@ class LSC(Measured, Restorable):
     def training_step(self) -> dict[str, Any]:
         learners, counters = self._current_learners(), self._counters
 
-        while any(learner.lacking for learner in learners.values()):
-            self._refill(learners)
+        if lost := max((learner.lost for learner in learners.values()), default=0):
+            self._refill(min(lost, self.steps))
 
         with self._timers[metrics.SAMPLE_TIMER]:
             batches = workers.sample(self.env_runner_group, self.config.sample_timeout_s)
@@ -98,16 +99,24 @@ class LSC(Measured, Restorable):
         self.env_runner.set_global_vars({"timestep": self.steps})
         return {id: {"learner_stats": learner.stats} for id, learner in learners.items()}
 
-    def _refill(self, learners: Mapping[str, Learner]) -> None:
-        """Counted apart, so that a restore changes neither the schedules nor the updates made."""
-        for steps, experience in workers.sample(
-            self.env_runner_group, self.config.sample_timeout_s
-        ):
-            self._counters["num_env_steps_refilled"] += steps
-            for id, learner in learners.items():
-                learner.lacking = max(learner.lacking - steps, 0)
-                if id in experience:
-                    learner.replay.add(experience[id])
+    def _refill(self, lost: int) -> None:
+        """Stand in for the last `lost` steps, with their ε: a team unlearns on greedy play alone.
+
+        They are counted apart, so that a restore changes neither schedules nor updates.
+        """
+        group, done = self.env_runner_group, 0
+        wanted = min(lost, _REFILL * self.config.num_steps_sampled_before_learning_starts)
+        while done < wanted:
+            self.env_runner.set_global_vars({"timestep": self.steps - lost + lost * done // wanted})
+            for steps, experience in workers.sample(group, self.config.sample_timeout_s):
+                done += steps
+                for id in experience.keys() & self.learners.keys():
+                    self.learners[id].replay.add(experience[id])
+        self.env_runner.set_global_vars({"timestep": self.steps})
+        group.foreach_env_runner(lambda worker: worker.get_metrics())  # Not today's play: dropped.
+        self._counters["num_env_steps_refilled"] += done
+        for learner in self.learners.values():
+            learner.lost = 0
 
     def step(self) -> dict[str, Any]:
         result = super().step()

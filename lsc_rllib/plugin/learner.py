@@ -11,8 +11,6 @@ from lsc_rllib.learning.measures import summarise
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.plugin.policy import LSCPolicy
 
-_REFILL = 10  # Times the first wait, at most. A trained team unlearns on a small replay.
-
 
 class Learner:
     """Trains on `replay_ratio` team steps for each one that it takes, whoever sampled it."""
@@ -21,7 +19,7 @@ class Learner:
         """`share` is its part of `replay_bytes`."""
         self.policy, recipe = policy, policy.recipe
         self.replay = Replay(int(share * recipe.replay_bytes), recipe.n_step, recipe.gamma)
-        self.lacking = 0  # Environment steps that it takes to make up for a lost replay.
+        self.lost = 0  # Steps that replay held before a restore, until it is refilled.
         self._collected = 0  # Environment steps.
         self._owed = 0.0  # Team steps still to train on.
         self._losses = {"action_loss": nan, "weight_loss": nan}
@@ -53,7 +51,7 @@ class Learner:
     def get_state(self, with_replay: bool) -> dict[str, Any]:
         return {
             "replay": [frames._asdict() for frames in self.replay.frames()] if with_replay else [],
-            "held": len(self.replay) + self.lacking,
+            "held": len(self.replay) + self.lost,
             "collected": self._collected,
             "owed": self._owed,
             "losses": dict(self._losses),
@@ -63,8 +61,6 @@ class Learner:
         """For a learner that is new."""
         for columns in state["replay"]:
             self.replay.add(Frames(**columns))
-        if not state["replay"]:
-            wait = self.policy.recipe.num_steps_sampled_before_learning_starts
-            self.lacking = min(state["held"], _REFILL * wait)
+        self.lost = 0 if state["replay"] else state["held"]
         self._collected, self._owed = state["collected"], state["owed"]
         self._losses |= state["losses"]

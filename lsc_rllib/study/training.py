@@ -54,6 +54,8 @@ def train(
 
         bar = tqdm(total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1)
         with bar, progress.open("a", encoding="utf-8", newline="", buffering=1) as file:
+            if algo.steps < steps and any(learner.lost for learner in algo.learners.values()):
+                bar.set_postfix_str("refilling replay")
             due, done = monotonic() + checkpoint_seconds, False
             while not done:
                 if algo.steps < steps:

@@ -58,6 +58,23 @@ def test_without_it_replay_is_refilled_first_and_the_team_is_there(trained, tmp_
         assert len(restored.learners["default_policy"].replay) == 400 - 4
 
 
+def test_the_refill_goes_through_the_lost_steps_epsilons_and_reports_no_episode(build, tmp_path):
+    seen = []
+
+    def note(*, worker, **kwargs):
+        seen.append(worker.get_policy().global_timestep)
+
+    algo = build(replay_bytes=40_000)
+    algo.train()
+    held = len(algo.learners["default_policy"].replay)
+    restored = build(replay_bytes=40_000)
+    restored.env_runner.callbacks.on_sample_end = note
+    restored.restore(algo.save(tmp_path))
+    assert restored.train()["env_runners"]["num_episodes"] == 4 * (50 // 7)
+    assert 80 < held < 120
+    assert seen == [*range(200 - held, 200, 20), *range(200, 400, 20)]
+
+
 def test_the_seed_and_lr_of_the_run_that_restores_take_effect(build, trained, tmp_path):
     trained.save(tmp_path)
 
