@@ -10,6 +10,11 @@ def greedy(q: Tensor) -> np.ndarray:
     return q.numpy(force=True).argmax(axis=1)
 
 
+def any_allowed(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """From a mask [N, choices], a uniform pick for each agent."""
+    return ((1 + rng.random(allowed.shape)) * allowed).argmax(axis=1)
+
+
 class EpsilonGreedy(NamedTuple):
     """Each agent on its own picks at random, among what is allowed, with probability `epsilon`."""
 
@@ -23,5 +28,5 @@ class EpsilonGreedy(NamedTuple):
         if allowed.all():
             random = self.rng.integers(q.shape[1], size=len(q))
         else:
-            random = ((1 + self.rng.random(q.shape)) * allowed).argmax(axis=1)
+            random = any_allowed(allowed, self.rng)
         return np.where(explores, random, greedy(q))

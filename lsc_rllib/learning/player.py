@@ -8,7 +8,7 @@ import torch
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import EpsilonGreedy
+from lsc_rllib.learning.exploration import EpsilonGreedy, any_allowed
 from lsc_rllib.learning.losses import Network
 from lsc_rllib.networks.team_network import Wiring
 from lsc_rllib.structure.cbrp import Election
@@ -47,8 +47,8 @@ def decide(
 def decide_at_random(
     spaces: Spaces, agents: Agents, previous_heads: np.ndarray, rng: np.random.Generator
 ) -> Decision:
-    allowed = agents.views[:, -spaces.actions :] if spaces.masked else 1
-    actions = ((1 + rng.random((len(agents.ids), spaces.actions))) * allowed).argmax(axis=1)
+    everything = np.ones((len(agents.ids), spaces.actions), bool)
+    actions = any_allowed(agents.views[:, -spaces.actions :] if spaces.masked else everything, rng)
     return Decision(actions, np.zeros_like(actions), np.zeros_like(previous_heads))
 
 
