@@ -24,7 +24,8 @@ def memory():
     return total
 
 
-def run(config, steps, cpus):
+def train(config, steps, cpus):
+    """The trial, its seconds and its peak memory."""
     readings = []
 
     def stop(trial, result):
@@ -36,11 +37,16 @@ def run(config, steps, cpus):
     (trial,) = tune.run("LSC", config=config, stop=stop, verbose=0).trials
     seconds = time.perf_counter() - start
     ray.shutdown()
+    return trial, seconds, max(readings)
+
+
+def run(config, steps, cpus):
+    trial, seconds, peak = train(config, steps, cpus)
     result = lsc_rllib.evaluate(trial.path, episodes=50)
     figures = {name: round(value, 3) for name, value in result.items() if isinstance(value, float)}
     return {"opponent": result["opponent"], **figures} | {
         "seconds": round(seconds),
-        "GB": round(max(readings) / 1e9, 2),
+        "GB": round(peak / 1e9, 2),
     }
 
 

@@ -1,4 +1,4 @@
-"""Transitions trained per wall second through tune.run: LSC against stock RLlib DQN.
+"""Transitions trained per wall second through tune.run: LSC against its peers.
 
 All at 64 v 64 and replay ratio 2 on two cores, sampling included and start-up left out.
 A transition is one living agent's step.
@@ -6,42 +6,16 @@ A transition is one living agent's step.
 
 import argparse
 import time
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from statistics import median
 
-from magent2.environments import battle_v4
+from peer_rllib import BATCH, RATIO, stock_dqn
 from ray import tune
-from ray.rllib.algorithms.dqn import DQN, DQNConfig
-from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
-from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
+from ray.rllib.algorithms.dqn import DQN
 
 import lsc_rllib
-
-RATIO = 2
-
-
-def stock_dqn():
-    """One shared policy for all 128 agents of battle_v4, with the paper's convolutions."""
-    tune.register_env("stock", lambda _: ParallelPettingZooEnv(battle_v4.parallel_env(map_size=40)))
-    convolutions = [[32, 3, 1, "valid"], [32, 3, 1, "valid"]]
-    return (
-        DQNConfig()
-        .environment("stock", disable_env_checking=True)
-        .multi_agent(policies={"all"}, policy_mapping_fn=lambda *args, **kwargs: "all")
-        .env_runners(num_env_runners=0, rollout_fragment_length=16)
-        .rl_module(
-            model_config=DefaultModelConfig(conv_filters=convolutions, head_fcnet_hiddens=[256])
-        )
-        .training(
-            replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer", "capacity": 2000},
-            train_batch_size_per_learner=256,
-            training_intensity=RATIO * 128,
-            num_steps_sampled_before_learning_starts=0,
-            dueling=False,
-        )
-        .reporting(min_sample_timesteps_per_iteration=32, min_time_s_per_iteration=0)
-        .resources(num_cpus_for_main_process=2)
-        .to_dict()
-    )
 
 
 def lsc(opponent, **config):
@@ -81,25 +55,30 @@ def measure(algorithm, config, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30, help="for each measurement")
+    parser.add_argument("--seconds", type=float, default=20, help="for each measurement")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
 
     lsc_rllib.start_local_ray(num_cpus=2, log_to_driver=False)
-    paper = {"preset": "paper", "min_sample_timesteps_per_iteration": 160}
-    systems = {
-        "stock RLlib DQN": (DQN, stock_dqn()),
-        "lsc, fast, against random": ("LSC", lsc("random")),
-        "lsc, fast, against standard": ("LSC", lsc("standard")),
-        "idqn, fast, against random": ("LSC", lsc("random", method="idqn")),
-        "lsc, paper, against random": ("LSC", lsc("random", **paper)),
+    paper = {"preset": "paper", "train_batch_size": BATCH // 64}
+    paper["min_sample_timesteps_per_iteration"] = 160
+    ours = {
+        "`idqn`, `paper`": lsc("random", method="idqn", **paper),
+        "`idqn`, `paper`, no double Q": lsc("random", method="idqn", double_q=False, **paper),
+        "`lsc`, `paper`": lsc("random", **paper),
+        "`idqn`, `fast`": lsc("random", method="idqn"),
+        "`lsc`, `fast`": lsc("random"),
+        "`lsc`, `fast`, against `standard`": lsc("standard"),
     }
+    systems = {"Stock RLlib DQN": partial(measure, DQN, stock_dqn())}
+    if find_spec("benchmarl"):
+        systems["BenchMARL IQL"] = import_module("peer_benchmarl").measure
+    systems |= {name: partial(measure, "LSC", config) for name, config in ours.items()}
     # Interleaved, so that a busy spell on the machine falls on all alike.
     rounds = [
-        {name: measure(*system, args.seconds) for name, system in systems.items()}
-        for _ in range(args.repeats)
+        {name: run(args.seconds) for name, run in systems.items()} for _ in range(args.repeats)
     ]
-    stock = median(each["stock RLlib DQN"][0] for each in rounds)
+    stock = median(each["Stock RLlib DQN"][0] for each in rounds)
     print("| System | Transitions/s (range) | Replay ratio | Times stock |\n|---|---|---|---|")
     for name in systems:
         rates, ratios = zip(*(each[name] for each in rounds), strict=True)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from itertools import compress, filterfalse
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,8 +17,9 @@ from pydantic_core import to_json
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
 from lsc_rllib.envs.world import Agents, name_order
 from lsc_rllib.files import drafting
-from lsc_rllib.learning.player import Decider, Player, decide
+from lsc_rllib.learning.player import Decision, Player, decide
 from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.features import FirstLayer
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.options import Options
 from lsc_rllib.structure.cbrp import check_positions
@@ -52,7 +53,9 @@ class Team:
 
     def __init__(self, network: TeamNetwork, origin: Origin, file: Path | None = None) -> None:
         self.network, self.origin, self.file = network, origin, file
-        self.decide: Decider = partial(decide, network, network.architecture.message_size)
+        for module in network.modules():
+            if isinstance(module, FirstLayer):
+                module.settle()
         self._rng = np.random.default_rng(0)  # For a method that draws its weights.
         self.reset()
 
@@ -93,11 +96,22 @@ class Team:
         views = self.spaces.pack(
             [observations[name] for name in names], [*map(masks.get, names)] if masks else None
         )
-        ids = np.array([self._ids.setdefault(name, len(self._ids)) for name in names])
-        previous = np.array([name in self.heads for name in names])
+        for name in filterfalse(self._ids.__contains__, names):
+            self._ids[name] = len(self._ids)
+        ids = np.fromiter(map(self._ids.__getitem__, names), np.int64)
+        previous = np.fromiter(map(self.heads.__contains__, names), bool)
         decision = self.decide(Agents.one_row(views, places, ids), previous, self._rng)
-        self.heads = {names[i] for i in np.flatnonzero(decision.heads)}
+        self.heads = set(compress(names, decision.heads.tolist()))
         return dict(zip(names, (decision.actions + self.spaces.first_action).tolist(), strict=True))
+
+    def decide(self, agents: Agents, heads: np.ndarray, rng: np.random.Generator) -> Decision:
+        architecture, threads = self.network.architecture, torch.get_num_threads()
+        # More gain a small network nothing, and on a busy machine they wait 100 times as long.
+        torch.set_num_threads(1 if architecture.encoder == "mlp" else threads)
+        try:
+            return decide(self.network, architecture.message_size, agents, heads, rng)
+        finally:
+            torch.set_num_threads(threads)
 
     def player(self) -> Player:
         return Player(self.decide)

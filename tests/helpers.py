@@ -23,6 +23,11 @@ SMALL = {
 }
 
 
+def trained_by(steps, ratio=1, workers=1):
+    """Team steps, in whole batches: all but the wait at the start and the last round."""
+    return (steps - 40 - 20 * workers) * ratio // 8 * 8
+
+
 def network(method="lsc", spaces=VECTORS, preset="fast", **settings):
     torch.manual_seed(0)
     recipe = make_recipe(preset, None, settings)

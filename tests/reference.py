@@ -40,12 +40,12 @@ def heard(round, senders, state):
     return round.norm(sum((s * m for s, m in zip(shares, messages, strict=True)), total))
 
 
-def action_values(method, network, features, positions, is_head):
+def action_values(method, network, views, positions, is_head):
     """The Q-values, and every (sender, receiver) between which a message went."""
     net, radius = network.q.passing, network.architecture.cluster_radius
-    everyone = range(len(features))
+    everyone = range(len(views))
     heads = [i for i in everyone if is_head[i]]
-    v = [network.q.encoder(features[i : i + 1])[0] for i in everyone]
+    v = [network.q.encoder(network.features(views[i : i + 1]))[0] for i in everyone]
     sent = []
 
     def near(j, among=everyone):

@@ -70,6 +70,16 @@ PRESETS = {
         ),
         {
             "beacon": _BEACON,
+            "battle_large_perception": {
+                "gamma": 0.9,
+                "lr": 1e-3,
+                "tau": 0.02,
+                "double_q": False,
+                "train_batch_size": 16,
+                # With less exploration than this in replay, a team that wins soon unlearns it.
+                "epsilon_curve": ((0, 1), (0.05, 0.25), (0.5, 0.1)),
+                "lr_curve": ((0.125, 1), (0.5, 0.25), (1, 0.02)),
+            },
             "battle_small_perception": {
                 "gamma": 0.9,
                 "replay_ratio": 4,

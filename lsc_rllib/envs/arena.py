@@ -1,6 +1,7 @@
 """Several worlds stepped in lock-step, with the time limit and the opponent."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class Arena:
 
     def step(self, actions: Sequence[np.ndarray]) -> Outcome:
         """Step the running worlds with each open team's packed actions."""
-        running = np.flatnonzero(self.running)
+        running = self.running.nonzero()[0].tolist()
         moves = [self._split(team, packed, running) for team, packed in enumerate(actions)]
         if self._opponent:
             last = len(self.teams)
@@ -64,15 +65,15 @@ class Arena:
         self.running = self.running & ~terminated & ~truncated
         return Outcome([*map(np.concatenate, zip(*rewards, strict=True))], terminated, truncated)
 
-    def _split(self, team: int, actions: np.ndarray, worlds: np.ndarray) -> list[np.ndarray]:
+    def _split(self, team: int, actions: np.ndarray, worlds: list[int]) -> list[np.ndarray]:
         """Each world's share. Engines check nothing, so nothing invalid may get past here."""
-        ends = np.cumsum([self.worlds[world].living(team) for world in worlds]).tolist()
+        ends = [*accumulate(self.worlds[world].living(team) for world in worlds)]
         if actions.shape != (ends[-1],) or actions.dtype.kind not in "iu":
             raise ValueError(
                 f"Expected one integer action for each of {ends[-1]} living agents, "
                 f"not {actions.dtype} values of shape {actions.shape}."
             )
         limit = self._spaces[team].actions
-        if (bad := actions[(actions < 0) | (actions >= limit)]).size:
-            raise ValueError(f"Action {bad[0]} is not in 0 to {limit - 1}.")
+        if np.count_nonzero(bad := actions.astype(np.uint64) >= limit):  # Negative ones wrap.
+            raise ValueError(f"Action {actions[bad][0]} is not in 0 to {limit - 1}.")
         return [actions[start:end] for start, end in zip([0, *ends], ends, strict=False)]

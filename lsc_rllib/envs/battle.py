@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from lsc_rllib.envs.discs import disc
 from lsc_rllib.envs.engine import GridGame, gridworld
-from lsc_rllib.envs.spaces import Spaces, disc
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.options import Options
 
 # Offsets (x, y) of the last eight actions, which attack; those before them move within a disc.

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lsc_rllib.envs.spaces import Spaces, disc
+from lsc_rllib.envs.discs import disc
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents, Names, Step, numbered
 from lsc_rllib.options import Options
 

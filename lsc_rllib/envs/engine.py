@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from ctypes import addressof, c_char, c_void_p
 from typing import Any
 from unittest.mock import patch
 
@@ -15,13 +16,39 @@ from lsc_rllib.envs.world import Agents, Names, Step, numbered
 with patch.dict(os.environ, PYGAME_HIDE_SUPPORT_PROMPT="1"):
     from magent2 import gridworld
 
+_LIB, _Pair = gridworld._LIB, c_void_p * 2
+
 
 class _GridWorld(gridworld.GridWorld):
+    """Stock's readers take longer to count the agents and cast pointers than the engine to work."""
+
     # The stock destructor looks the library up in a module that is gone at interpreter exit.
-    _delete = gridworld._LIB.env_delete_game
+    _delete = _LIB.env_delete_game
 
     def __del__(self) -> None:
         self._delete(self.game)
+
+    def read(self, handle: Any, name: bytes, into: np.ndarray) -> np.ndarray:
+        """`into` needs a row for everyone in the group, the dead too until they are cleared."""
+        if name == b"reward":
+            _LIB.env_get_reward(self.game, handle, _address(into))
+        else:
+            _LIB.env_get_info(self.game, handle, name, _address(into))
+        return into
+
+    def look(self, handle: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+        images = np.empty((count, *self.view_space[handle.value]), np.float32)
+        features = np.empty((count, *self.feature_space[handle.value]), np.float32)
+        _LIB.env_get_observation(self.game, handle, _Pair(_address(images), _address(features)))
+        return images, features
+
+    def order(self, handle: Any, actions: np.ndarray) -> None:
+        actions = np.array(actions, np.int32)  # The engine misreads a strided array.
+        _LIB.env_set_action(self.game, handle, _address(actions))
+
+
+def _address(array: np.ndarray) -> c_void_p:
+    return c_void_p(addressof(c_char.from_buffer(array.data)) if array.size else None)
 
 
 class GridGame(ABC):
@@ -54,6 +81,7 @@ class GridGame(ABC):
         self.place()
         self._alive = [self._grid.get_alive(handle) for handle in self._handles]
         self._living = [*map(len, self._alive)]
+        self._ids = [np.arange(size, dtype=np.int32) for size in self._sizes]
         if self._living != self._sizes:  # It drops them silently.
             raise ValueError("Some agents were placed on a wall or on each other.")
 
@@ -64,14 +92,12 @@ class GridGame(ABC):
         handle, spaces, alive = self._handles[team], self._spaces[team], self._alive[team]
         if not self._living[team]:
             return Agents.nobody(spaces)
-        images, features = self._grid.get_observation(handle)
-        columns = (
-            spaces.encode(images, features[:, -spaces.tiled :] if spaces.tiled else None),
-            self._grid.get_pos(handle),
-            self._grid.get_agent_id(handle) - sum(self._sizes[:team]),
-        )
-        everyone = self._living[team] == len(alive)
-        return Agents.one_row(*(column if everyone else column[alive] for column in columns))
+        images, features = self._grid.look(handle, len(alive))
+        views = spaces.encode(images, features[:, -spaces.tiled :] if spaces.tiled else None)
+        positions = self._grid.read(handle, b"pos", np.empty((len(alive), 2), np.int32))
+        if self._living[team] < len(alive):
+            views, positions = views.compress(alive, 0), positions.compress(alive, 0)
+        return Agents.one_row(views, positions, self._ids[team])
 
     def step(self, actions: Sequence[np.ndarray]) -> Step:
         # As in stock, the dead stay until now: minimaps and last rewards depend on it.
@@ -79,14 +105,18 @@ class GridGame(ABC):
             self._grid.clear_dead()
         self._stepped = True
         # Teams move in the order they are called, and the first tends to lose.
-        for team in self._rng.permutation(len(actions)):
-            self._grid.set_action(
-                self._handles[team], np.ascontiguousarray(actions[team], np.int32)
-            )
-        over = self._grid.step()
-        self._alive = [self._grid.get_alive(handle) for handle in self._handles]
-        self._living = [int(np.count_nonzero(alive)) for alive in self._alive]
-        return Step([self._grid.get_reward(handle) for handle in self._handles], over)
+        order = [*range(len(actions))]
+        self._rng.shuffle(order)
+        for team in order:
+            self._grid.order(self._handles[team], actions[team])
+        over, rewards = self._grid.step(), []
+        for team, handle in enumerate(self._handles):
+            count = self._living[team]
+            rewards.append(self._grid.read(handle, b"reward", np.empty(count, np.float32)))
+            self._alive[team] = alive = self._grid.read(handle, b"alive", np.empty(count, bool))
+            self._ids[team] = self._ids[team][alive]
+            self._living[team] = len(self._ids[team])
+        return Step(rewards, over)
 
     def score(self, team: int) -> dict[str, float]:
         losses = [size - living for size, living in zip(self._sizes, self._living, strict=True)]

@@ -1,9 +1,7 @@
 """The arrays inside any Gymnasium observation, as plain data that a team file can hold."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from math import prod
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -32,7 +30,9 @@ class Leaf(Options):
         """[n, width]"""
         name = "".join(["observation", *(f"[{key!r}]" for key in self.path)])
         try:
-            values = np.array([reduce(getitem, self.path, each) for each in observations])
+            for key in self.path:
+                observations = [each[key] for each in observations]
+            values = np.array(observations)
             finite = np.isfinite(values).all()
         except (LookupError, TypeError, ValueError):
             raise ValueError(f"Each {name} must be numbers of shape {self.shape}.") from None

@@ -1,6 +1,7 @@
 """The PettingZoo face of a scenario: the same arrays, one agent at a time."""
 
 from collections.abc import Mapping
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         self.scenario = scenario
         self.metadata = {"name": scenario.name, "render_modes": []}
         self._arena = arena = Arena(scenario, 1, np.random.default_rng())
-        self._names = [[*map(str, arena.worlds[0].names[team])] for team in arena.teams]
+        self._names = [np.array(arena.worlds[0].names[team], object) for team in arena.teams]
         self.possible_agents = [name for names in self._names for name in names]
         self.agents: list[str] = []
         self.observation_spaces: dict[str, Box] = {}
@@ -72,8 +73,8 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         return observations, rewards, terminations, truncations, infos
 
     def _pack(self, actions: Mapping[str, int]) -> list[np.ndarray]:
-        if strangers := actions.keys() - self.action_spaces.keys():
-            raise ValueError(f"There is no agent {strangers.pop()!r}.")
+        for stranger in filterfalse(self.action_spaces.__contains__, actions):
+            raise ValueError(f"There is no agent {stranger!r}.")
         try:
             return [np.array([actions[agent] for agent in team]) for team in self._living]
         except KeyError as missing:
@@ -87,10 +88,10 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         self._places: list[tuple[int, ...]] = []
         for team, spaces in enumerate(self._arena.teams.values()):
             agents = self._arena.worlds[0].observe(team)
-            names = [self._names[team][i] for i in agents.ids.tolist()]
+            names = self._names[team][agents.ids].tolist()
             observations.update(zip(names, spaces.decode(agents.views), strict=True))
             self._living.append(names)
-            self._places += map(tuple, agents.positions.tolist())
+            self._places += zip(*agents.positions.T.tolist(), strict=True)
         self.agents = list(observations)
         return observations, {
             agent: {"position": place}

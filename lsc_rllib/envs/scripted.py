@@ -3,7 +3,7 @@
 import numpy as np
 
 from lsc_rllib.envs.battle import ATTACKS, STOCK
-from lsc_rllib.envs.spaces import disc
+from lsc_rllib.envs.discs import disc
 from lsc_rllib.envs.world import Agents
 
 _MOVES = disc(STOCK.speed)

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
+from lsc_rllib.envs import discs
 from lsc_rllib.envs.leaves import Leaf, leaves_of
 from lsc_rllib.options import Options
 
@@ -17,16 +18,8 @@ MASK_KEY = "action_mask"
 
 
 @cache
-def disc(radius: int) -> np.ndarray:
-    """[k, 2] offsets (x, y) of the cells within `radius`, in reading order as MAgent has them."""
-    y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
-    return np.stack([x, y], axis=-1)[x * x + y * y <= radius * radius]
-
-
-@cache
-def _visible_cells(side: int) -> np.ndarray:
-    x, y = (disc(side // 2) + side // 2).T
-    return y * side + x
+def _whole(shape: tuple[int, ...]) -> Leaf:
+    return Leaf(path=(), shape=shape, fits_bytes=False)
 
 
 class Spaces(Options):
@@ -47,6 +40,13 @@ class Spaces(Options):
     leaves: tuple[Leaf, ...] = ()  # The parts of an outside environment's observation.
     masked: bool = False
     first_action: int = 0
+
+    @model_validator(mode="after")
+    def _check_square(self) -> Self:
+        side = self.shape[0] if self.round_view else 0
+        if side and (self.shape[:-1] != (side, side) or side % 2 == 0):
+            raise ValueError(f"A round view must be a square with an odd side, not {self.shape}")
+        return self
 
     @classmethod
     def of(cls, observation_space: Space, action_space: Space, masked: bool) -> Self:
@@ -74,7 +74,14 @@ class Spaces(Options):
     @property
     def cells(self) -> np.ndarray:
         """Indices of the visible cells in a round view's flattened square."""
-        return _visible_cells(self.shape[0])
+        return discs.cells(self.shape[0])
+
+    @property
+    def _runs(self) -> np.ndarray:
+        """The stretches of a flattened observation, less its tiled channels, that a view keeps."""
+        if self.round_view:
+            return discs.runs(self.shape[0], self.shape[-1] - self.tiled)
+        return np.array([[0, self.main_width]])
 
     @property
     def main_width(self) -> int:
@@ -118,7 +125,7 @@ class Spaces(Options):
         if not len(observations):
             return np.zeros((0, self.width), self.dtype)
         if not self.leaves:
-            whole = Leaf(path=(), shape=self.shape, fits_bytes=False).flatten(observations)
+            whole = _whole(self.shape).flatten(observations)
             return self.encode(self._check(whole).reshape(len(whole), *self.shape))
         columns = [leaf.flatten(observations) for leaf in self.leaves]
         if self.masked:
@@ -132,25 +139,16 @@ class Spaces(Options):
         if self.tiled and tiles is None:
             tiles = observations[:, 0, 0, -self.tiled :]
             observations = observations[..., : -self.tiled]
-        if self.scale:
-            observations = observations * np.float32(self.scale)
-            observations += np.float32(0.5)
-        views = observations.astype(self.dtype)
-        if self.round_view:
-            views = views.reshape(n, self.shape[0] ** 2, views.shape[-1]).take(self.cells, axis=1)
-        views = views.reshape(n, self.main_width)
+        flat = np.ascontiguousarray(observations, np.float32)
+        views = np.empty((n, self.main_width), self.dtype)
+        discs.gather(flat.reshape(n, prod(flat.shape[1:])), self._runs, self.scale or 0, views)
         return views if tiles is None else np.concatenate([views, tiles], axis=1, dtype=self.dtype)
 
     def decode(self, views: np.ndarray) -> np.ndarray:
         """[n, width] views to new [n, *shape] observations."""
         n, channels = len(views), self.shape[-1] - self.tiled
-        main = np.ascontiguousarray(views[:, : self.main_width])
-        if self.round_view:
-            cell = np.dtype((np.void, channels * views.itemsize))  # Copies whole cells.
-            square = np.zeros((n, self.shape[0] ** 2), cell)
-            square[:, self.cells] = main.view(cell)
-            main = square.view(views.dtype)
-        main = np.divide(main, self.scale or 1, dtype=np.float32)
+        main = np.zeros((n, prod(self.shape[:-1]) * channels), np.float32)
+        discs.scatter(views, self._runs, self.scale or 1, main)
         main = main.reshape(n, *self.shape[:-1], channels)
         if not self.tiled:
             return main

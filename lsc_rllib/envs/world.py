@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -50,6 +50,7 @@ def numbered(team: str, size: int) -> tuple[str, ...]:
     return tuple(f"{team}_{index}" for index in range(size))
 
 
+@lru_cache(2**16, typed=True)
 def name_order(name: Hashable) -> tuple[int, str]:
     """A team's order, which settles ties in the election: red_2 comes before red_10."""
     return len(str(name)), str(name)

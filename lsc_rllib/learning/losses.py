@@ -31,7 +31,7 @@ def td_losses(
     with torch.no_grad():
         judge = chooser = target(batch.next_agents, batch.next_heads)
         if double_q:
-            chooser = online(batch.next_agents, batch.next_heads, wiring=judge.wiring)
+            chooser = online(batch.next_agents, batch.next_heads, like=judge)
     now = online(batch.agents, batch.heads)
     return {
         name: mse_loss(_pick(q, choices), td_targets(batch, next_q_online, next_q_target))

@@ -39,7 +39,7 @@ def decide(
     epsilon: float = 0,
 ) -> Decision:
     choose = EpsilonGreedy(epsilon, rng)
-    action_q, _, weights, heads, wiring, election = network(agents, previous_heads, choose)
+    action_q, _, weights, heads, wiring, election, _ = network(agents, previous_heads, choose)
     actions = choose(action_q).astype(np.int32)
     return Decision(actions, weights, heads, wiring, election, 4 * message_size)
 

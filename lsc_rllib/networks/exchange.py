@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lsc_rllib.networks.layers import dense, norm
+from lsc_rllib.networks.layers import Dense, norm
+from lsc_rllib.networks.sparse import index, link_dots, link_sums
 from lsc_rllib.structure.links import AllPairs, Links
 
 # From the sizes of a message and of a receiver's state to a module that is called as `Sum` is.
@@ -23,12 +24,13 @@ class Round(nn.Module):
         self, sender: int, receiver: int, size: int, layer_norm: bool, aggregator: Aggregator
     ) -> None:
         super().__init__()
-        self.message = dense(sender, size)
+        self.message = Dense(sender, size)
         self.aggregate = aggregator(size, receiver)
         self.norm = norm(size, layer_norm)
 
     def forward(self, senders: Tensor, receivers: Tensor, links: Links | AllPairs) -> Tensor:
-        return self.norm(self.aggregate(self.message(senders), receivers, links))
+        messages = self.message.forward(senders)  # As in `Dense`.
+        return self.norm.forward(self.aggregate.forward(messages, receivers, links))
 
 
 class Sum(nn.Module):
@@ -39,11 +41,10 @@ class Sum(nn.Module):
 
     def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
         if isinstance(links, AllPairs):
-            groups = index(links.groups, messages)
-            totals = _add_up(messages, groups, links.num_groups)
-            return totals.index_select(0, groups) - messages
-        sent = messages.index_select(0, index(links.senders, messages))
-        return _add_up(sent, index(links.receivers, messages), links.num_receivers)
+            pooling = Links(np.arange(len(messages)), links.groups, links.num_groups)
+            totals = link_sums(messages, pooling)
+            return totals.index_select(0, index(links.groups, messages)) - messages
+        return link_sums(messages, links)
 
 
 class Attention(nn.Module):
@@ -58,14 +59,12 @@ class Attention(nn.Module):
         queries, keys = self.query(states) * _KEY_SIZE**-0.5, self.key(messages)
         if isinstance(links, AllPairs):
             return _attend_to_all(queries, keys, messages, links)
-        senders, receivers = index(links.senders, messages), index(links.receivers, messages)
-        scores = (queries.index_select(0, receivers) * keys.index_select(0, senders)).sum(1)
+        scores, receivers = link_dots(keys, queries, links), index(links.receivers, messages)
         best = scores.new_full((links.num_receivers,), -inf)
         best.scatter_reduce_(0, receivers, scores.detach(), "amax")
-        shares = (scores - best.index_select(0, receivers)).exp()[:, None]
-        total = _add_up(shares, receivers, links.num_receivers).clamp(min=1)
-        sent = messages.index_select(0, senders) * shares
-        return _add_up(sent, receivers, links.num_receivers) / total
+        shares = (scores - best.index_select(0, receivers)).exp()
+        total = torch.zeros_like(best).index_add_(0, receivers, shares).clamp(min=1)
+        return link_sums(messages, links, shares) / total[:, None]
 
 
 class Custom(nn.Module):
@@ -76,6 +75,8 @@ class Custom(nn.Module):
         self.module = aggregator(size, receiver)
 
     def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
+        if isinstance(links, AllPairs):
+            _largest_group(links)
         senders, receivers, count = links.listed()
         sent = messages.index_select(0, index(senders, messages))
         heard = self.module(sent, index(receivers, messages), states)
@@ -87,26 +88,23 @@ class Custom(nn.Module):
 AGGREGATORS: dict[str, Aggregator] = {"sum": Sum, "attention": Attention}
 
 
-def index(indices: np.ndarray, beside: Tensor) -> Tensor:
-    return torch.as_tensor(indices, device=beside.device)
-
-
-def _add_up(values: Tensor, receivers: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count, values.shape[1]).index_add_(0, receivers, values)
+def _largest_group(links: AllPairs) -> int:
+    if (size := int(np.bincount(links.groups).max(initial=1))) > ATTENTION_LIMIT:
+        raise ValueError(f"At most {ATTENTION_LIMIT} can all attend to each other, not {size}.")
+    return size
 
 
 def _attend_to_all(queries: Tensor, keys: Tensor, messages: Tensor, links: AllPairs) -> Tensor:
     """By matrix products, with each group padded to the largest."""
     places, sizes = links.places, np.bincount(links.groups, minlength=links.num_groups)
-    if (side := int(sizes.max(initial=1))) > ATTENTION_LIMIT:
-        raise ValueError(f"At most {ATTENTION_LIMIT} can all attend to each other, not {side}.")
-    slots = index(links.groups * side + places, messages)
+    side = _largest_group(links)
+    slots = Links(np.arange(len(places)), links.groups * side + places, len(sizes) * side)
     queries, keys, padded = (
-        _add_up(values, slots, len(sizes) * side).view(len(sizes), side, values.shape[1])
+        link_sums(values, slots).view(len(sizes), side, values.shape[1])
         for values in (queries, keys, messages)
     )
     absent = index((np.arange(side) >= sizes[:, None])[:, None], messages)
     unheard = absent | torch.eye(side, dtype=torch.bool, device=messages.device)
     shares = (queries @ keys.mT).masked_fill_(unheard, -1e30).softmax(2)
-    heard = (shares @ padded).flatten(0, 1).index_select(0, slots)
+    heard = (shares @ padded).flatten(0, 1).index_select(0, index(slots.receivers, messages))
     return heard * index(sizes[links.groups, None] > 1, messages)

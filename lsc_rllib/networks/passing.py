@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from lsc_rllib.networks.exchange import Round, index
-from lsc_rllib.networks.layers import dense
+from lsc_rllib.networks.exchange import Round
+from lsc_rllib.networks.layers import Dense
+from lsc_rllib.networks.sparse import index
 from lsc_rllib.structure.chain import Chain
 from lsc_rllib.structure.clusters import Clusters
 from lsc_rllib.structure.graphs import Graph
@@ -25,9 +26,9 @@ class Hierarchy(nn.Module):
     def __init__(self, embedding: int, message: int, make_round: MakeRound) -> None:
         super().__init__()
         self.up = make_round(embedding, embedding)
-        self.cluster_view = dense(message + embedding, message)
+        self.cluster_view = Dense(message + embedding, message)
         self.across = make_round(message + embedding, message)
-        self.global_view = dense(2 * message, message)
+        self.global_view = Dense(2 * message, message)
         self.down = make_round(2 * message + embedding, embedding)
 
     def forward(self, embeddings: Tensor, clusters: Clusters) -> Tensor:
@@ -44,7 +45,7 @@ class Star(nn.Module):
     def __init__(self, embedding: int, message: int, make_round: MakeRound) -> None:
         super().__init__()
         self.up = make_round(embedding, embedding)
-        self.cluster_view = dense(message + embedding, message)
+        self.cluster_view = Dense(message + embedding, message)
         self.down = make_round(message + embedding, embedding)
 
     def forward(self, embeddings: Tensor, clusters: Clusters) -> Tensor:
@@ -60,7 +61,7 @@ class Hops(nn.Module):
         super().__init__()
         sizes = [embedding] + [message] * (hops - 1)
         self.rounds = nn.ModuleList(make_round(size, size) for size in sizes)
-        self.updates = nn.ModuleList(dense(message + size, message) for size in sizes)
+        self.updates = nn.ModuleList(Dense(message + size, message) for size in sizes)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
         for round, update in zip(self.rounds, self.updates, strict=True):
@@ -73,7 +74,7 @@ class Relay(nn.Module):
 
     def __init__(self, embedding: int, message: int, make_round: MakeRound) -> None:
         super().__init__()
-        self.start = dense(embedding, message)
+        self.start = Dense(embedding, message)
         self.round = make_round(message, message)
         # Bounded, or the sums would grow with each group along the chain.
         self.update = nn.Sequential(nn.Linear(2 * message, message), nn.Tanh())

@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Round
-from lsc_rllib.networks.layers import encoder, q_head
+from lsc_rllib.networks.features import Features
+from lsc_rllib.networks.layers import Encoder, q_head
 from lsc_rllib.networks.passing import Hierarchy, Hops, Relay, Star
+from lsc_rllib.networks.sparse import index
 from lsc_rllib.structure.cbrp import Election, elect
 from lsc_rllib.structure.chain import Chain
 from lsc_rllib.structure.clusters import Clusters
@@ -40,6 +42,7 @@ class Output(NamedTuple):
     heads: np.ndarray  # [N] bool
     wiring: Wiring | None
     election: Election | None  # If one was held.
+    features: Features
 
 
 class QNetwork(nn.Module):
@@ -47,14 +50,14 @@ class QNetwork(nn.Module):
 
     def __init__(self, arch: Architecture, parts: Parts) -> None:
         super().__init__()
-        self.encoder = encoder(
+        self.encoder = Encoder(
             parts.get("encoder", arch.encoder), arch.spaces, arch.embedding_size, arch.layer_norm
         )
         self.passing = _passing(arch, parts)
         inputs = arch.embedding_size + (arch.message_size if self.passing else 0)
         self.head = q_head(inputs, arch.hiddens, arch.spaces.actions)
 
-    def forward(self, features: Tensor, wiring: Wiring | None) -> Tensor:
+    def forward(self, features: Features, wiring: Wiring | None) -> Tensor:
         known = self.encoder(features)
         if self.passing is not None:
             known = torch.cat([known, self.passing(known, wiring)], 1)
@@ -83,7 +86,7 @@ class TeamNetwork(nn.Module):
         if arch.elects and arch.weights == "learned":
             size = arch.weight_embedding_size
             self.generator = nn.Sequential(
-                encoder(parts.get("encoder", arch.encoder), arch.spaces, size, arch.layer_norm),
+                Encoder(parts.get("encoder", arch.encoder), arch.spaces, size, arch.layer_norm),
                 q_head(size, arch.weight_hiddens, NUM_WEIGHTS),
             )
         if arch.weights == "fixed":
@@ -95,16 +98,17 @@ class TeamNetwork(nn.Module):
         agents: Agents,
         heads: np.ndarray,
         choose: Chooser | None = None,
-        wiring: Wiring | None = None,
+        like: Output | None = None,
     ) -> Output:
         """Value a batch of teams.
 
         Args:
             heads: [N] bool. With `choose`, the last step's heads: weights are chosen and an
                 election is held. Without, as in replay, the heads to use.
-            wiring: That of an earlier pass with the same agents and heads, to save the search.
+            like: An earlier pass with the same agents and heads, which has done the groundwork.
         """
-        arch, features = self.architecture, self._features(agents.views)
+        arch, wiring = self.architecture, like.wiring if like else None
+        features = like.features if like else self.features(agents.views)
         weight_q = self.generator(features) if self.generator else None
         weights, election = np.zeros(len(heads), np.int8), None
         if wiring is None and arch.topology != "none":
@@ -116,8 +120,9 @@ class TeamNetwork(nn.Module):
             wiring = self._wire(agents, heads, near)
         action_q = self.q(features, wiring)
         if arch.spaces.masked:
-            action_q = action_q.masked_fill(features[:, -arch.spaces.actions :] == 0, -inf)
-        return Output(action_q, weight_q, weights, heads, wiring, election)
+            forbidden = index(agents.views[:, -arch.spaces.actions :] == 0, action_q)
+            action_q = action_q.masked_fill(forbidden, -inf)
+        return Output(action_q, weight_q, weights, heads, wiring, election, features)
 
     def _weights(self, ids: np.ndarray, weight_q: Tensor | None, choose: Chooser) -> np.ndarray:
         if weight_q is not None:
@@ -144,10 +149,9 @@ class TeamNetwork(nn.Module):
                 return Graph.of_neighbours(near, hops)
         return Graph.custom(agents, self.parts["topology"], hops)
 
-    def _features(self, views: np.ndarray) -> Tensor:
-        device = next(self.parameters()).device
-        features = torch.as_tensor(views, device=device).to(torch.float32, copy=True)
-        return features.mul_(torch.as_tensor(self._factors, device=device))
+    def features(self, views: np.ndarray) -> Features:
+        last: Any = self.q.head[-1]
+        return Features(views, self.architecture.spaces, self._factors, last.bias)
 
 
 def _passing(arch: Architecture, parts: Parts) -> nn.Module | None:

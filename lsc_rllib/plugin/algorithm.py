@@ -1,14 +1,11 @@
 """LSC as an RLlib algorithm: the paper's Algorithm 1."""
 
-import os
 from collections.abc import Callable, Mapping
 from copy import copy, deepcopy
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
-import numpy as np
-import torch
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.utils import metrics
@@ -22,6 +19,7 @@ from lsc_rllib.plugin.envs import TeamEnv, find_creator
 from lsc_rllib.plugin.learner import Learner
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.plugin.measured import Measured
+from lsc_rllib.plugin.overlap import Overlap
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.restorable import Restorable
 from lsc_rllib.team import FILE_NAME, Origin, Team, file_name
@@ -56,7 +54,6 @@ class LSC(Measured, Restorable):
     def setup(self, config: LSCConfig) -> None:
         config, recipe = self.config, self.config.recipe()
         resources.check_learner(recipe.replay_bytes, 0 if config._fake_gpus else config.num_gpus)
-        torch.set_num_threads(int(np.clip(config.num_cpus_for_main_process, 1, os.cpu_count())))
         env = TeamEnv(config, self.env_creator, config.env_config)
         config["policies"], starts = cast(config, env)
         config["initial_team"] = None  # A checkpoint has the weights, and must not need the file.
@@ -72,17 +69,23 @@ class LSC(Measured, Restorable):
         for id, team in starts.items():
             self.get_policy(id).start_from(team.network)
         self.learners: dict[str, Learner] = {}
+        self._overlap = Overlap(
+            config, [self.get_policy(id).architecture for id in config.policies]
+        )
         self._next_probe = 0.0
         self.env_runner_group.sync_weights()
 
     def training_step(self) -> dict[str, Any]:
+        """Sample, and meanwhile make the updates that the last round's samples paid for."""
         learners, counters = self._current_learners(), self._counters
 
         if lost := max((learner.lost for learner in learners.values()), default=0):
             self._refill(min(lost, self.steps))
 
-        with self._timers[metrics.SAMPLE_TIMER]:
+        policies = [learner.policy for learner in learners.values()]
+        with self._overlap.learning(self._learn, policies), self._timers[metrics.SAMPLE_TIMER]:
             batches = workers.sample(self.env_runner_group, self.config.sample_timeout_s)
+
         for steps, experience in batches:
             counters[metrics.NUM_ENV_STEPS_SAMPLED] += steps
             for id, frames in experience.items():
@@ -90,14 +93,15 @@ class LSC(Measured, Restorable):
                 if id in learners:
                     learners[id].take(frames, steps)
 
-        with self._timers[metrics.LEARN_ON_BATCH_TIMER]:
-            for learner in learners.values():
-                team_steps, agent_steps = learner.learn(self.env_runner.stream("replay"))
-                counters[metrics.NUM_ENV_STEPS_TRAINED] += team_steps
-                counters[metrics.NUM_AGENT_STEPS_TRAINED] += agent_steps
-
         self.env_runner.set_global_vars({"timestep": self.steps})
         return {id: {"learner_stats": learner.stats} for id, learner in learners.items()}
+
+    def _learn(self) -> None:
+        with self._timers[metrics.LEARN_ON_BATCH_TIMER]:
+            for learner in self.learners.values():
+                team_steps, agent_steps = learner.learn(self.env_runner.stream("replay"))
+                self._counters[metrics.NUM_ENV_STEPS_TRAINED] += team_steps
+                self._counters[metrics.NUM_AGENT_STEPS_TRAINED] += agent_steps
 
     def _refill(self, lost: int) -> None:
         """Stand in for the last `lost` steps, with their ε: a team unlearns on greedy play alone.

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.architecture import Architecture, Parts
-from lsc_rllib.networks.team_network import Chooser, Output, TeamNetwork, Wiring
+from lsc_rllib.networks.team_network import Chooser, Output, TeamNetwork
 
 
 class LSCModel(TorchModelV2, nn.Module):
@@ -38,9 +38,7 @@ class LSCModel(TorchModelV2, nn.Module):
     def forward(
         self, input_dict: dict[str, Any], state: list[np.ndarray], seq_lens: None
     ) -> tuple[Output, list[np.ndarray]]:
-        output = self.network(
-            input_dict["obs"], state[0], input_dict["choose"], input_dict["wiring"]
-        )
+        output = self.network(input_dict["obs"], state[0], input_dict["choose"], input_dict["like"])
         return output, [output.heads]
 
     def get_initial_state(self) -> list[Tensor]:
@@ -51,9 +49,9 @@ class LSCModel(TorchModelV2, nn.Module):
         agents: Agents,
         heads: np.ndarray,
         choose: Chooser | None = None,
-        wiring: Wiring | None = None,
+        like: Output | None = None,
     ) -> Output:
         """`TeamNetwork`'s call, by way of RLlib's."""
-        output, _ = self({"obs": agents, "choose": choose, "wiring": wiring}, [heads])
+        output, _ = self({"obs": agents, "choose": choose, "like": like}, [heads])
         self._last_output = None  # RLlib's copy would keep the graph alive and stop a deepcopy.
         return output

@@ -1,6 +1,7 @@
 """The policy of a whole team: it acts, and learns from both losses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -41,6 +42,7 @@ class LSCPolicy(TorchPolicyV2):
             observation_space, action_space = team_spaces(*team)
         super().__init__(observation_space, action_space, config)
         self.target_model = deepcopy(self.model).requires_grad_(False)
+        self._actor, self._stand_in = self.model, deepcopy(self.target_model)
         self._streams = Streams(config, config.get("worker_index", 0), config.get("__policy_id"))
         # Listed once: walking the modules costs more than a small update's arithmetic.
         self._online: list[Tensor] = list(self.model.parameters())
@@ -58,7 +60,7 @@ class LSCPolicy(TorchPolicyV2):
     def decide(self, agents: Agents, previous_heads: np.ndarray, explore: bool) -> Decision:
         rng = self._streams.get("exploration", self.global_timestep)
         epsilon, size = self.epsilon if explore else 0, self.architecture.message_size
-        return decide(self.model.run, size, agents, previous_heads, rng, epsilon)
+        return decide(self._actor.run, size, agents, previous_heads, rng, epsilon)
 
     def compute_actions(
         self,
@@ -114,20 +116,33 @@ class LSCPolicy(TorchPolicyV2):
         for group in optimizer.param_groups:
             group["lr"] = self.recipe.lr_at(self.global_timestep)
             if self.recipe.grad_clip:  # Apart, or one loss would scale the other's gradient.
-                torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.grad_clip, foreach=True)
+                _clip(
+                    [p.grad for p in group["params"] if p.grad is not None], self.recipe.grad_clip
+                )
         optimizer.step()
-        optimizer.zero_grad()
+        for parameter in self._online:
+            parameter.grad = None
         with torch.no_grad():
             torch._foreach_lerp_(self._target, self._online, self.recipe.tau)  # Eq. 4
         self.num_grad_updates += 1
         return stats
+
+    @contextmanager
+    def held_still(self) -> Iterator[None]:
+        """Act on today's weights, and hand those out, while another thread learns."""
+        self._stand_in.load_state_dict(self.model.state_dict())
+        self._actor = self._stand_in.train(self.model.training)
+        try:
+            yield
+        finally:
+            self._actor = self.model
 
     def start_from(self, network: TeamNetwork) -> None:
         for model in (self.model, self.target_model):
             model.network.load_state_dict(network.state_dict())
 
     def get_weights(self) -> Weights:
-        return _copy_weights(self.model)
+        return _copy_weights(self._actor)
 
     def get_state(self) -> dict[str, Any]:
         return _own_optimizer(super().get_state()) | {
@@ -146,6 +161,13 @@ class LSCPolicy(TorchPolicyV2):
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
         self.target_model.load_state_dict(weights)
         self._streams.set_state(state.get("streams", {}))
+
+
+def _clip(gradients: list[Tensor], limit: float) -> None:
+    """`clip_grad_norm_`, at a third of its cost."""
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    if norm > limit:
+        torch._foreach_mul_(gradients, limit / norm)
 
 
 def _copy_weights(model: LSCModel) -> Weights:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lsc_rllib.compiled import compiled
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 
@@ -21,12 +22,12 @@ class Election(NamedTuple):
 def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) -> Election:
     """Priority is higher weight, then lower index."""
     n = len(weights)
-    ranking = n - 1 - np.argsort(weights[::-1], kind="stable")[::-1]
+    ranking = n - 1 - weights[::-1].argsort(kind="stable")[::-1]
     ranks = np.empty(n, np.int64)
     ranks[ranking] = np.arange(n)
 
     # 1. Each head announces itself, and steps down, saying so, if it hears a better one.
-    sitting = np.flatnonzero(previous_heads)
+    sitting = previous_heads.nonzero()[0]
     hearers, speakers = near.pairs(np.arange(n), sitting)
     speakers = sitting[speakers]
     heads = previous_heads.copy()
@@ -34,20 +35,22 @@ def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) 
     load = (np.bincount(speakers, minlength=n) - previous_heads) * (2 - heads)
 
     # 2. Whoever has no head in range is undecided, and tells the others that are its weight.
-    undecided = np.delete(ranking, ranks[hearers[heads[speakers]]])
-    i, j = near.pairs(undecided, undecided)
-    degrees = np.bincount(i)
-
-    # 3. By priority, each one that is still undecided becomes a head, and its neighbours members.
-    neighbours = j[np.argsort(i)]
-    ends = degrees.cumsum().tolist()
-    decided = np.zeros(len(undecided), bool)
-    for rank, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        if not decided[rank]:
-            heads[undecided[rank]] = True
-            decided[neighbours[start:end]] = True
-    load[undecided] += 2 * (degrees - 1)  # Its weight, and then what it has become.
+    covered = np.bincount(hearers, heads[speakers], n)
+    if len(undecided := ranking[covered[ranking] == 0]):
+        i, j = near.pairs(undecided, undecided)
+        load[undecided] += 2 * (np.bincount(i) - 1)  # Its weight, and then what it has become.
+        heads[undecided] = _greedily(i, j, len(undecided))
     return Election(heads, previous_heads, np.bincount(hearers, minlength=n) > 0, load)
+
+
+@compiled
+def _greedily(agents: np.ndarray, neighbours: np.ndarray, count: int) -> np.ndarray:
+    """3. By priority, each one that is still undecided becomes a head, its neighbours members."""
+    member = np.zeros(count, np.bool_)
+    for link in range(len(agents)):
+        if not member[agents[link]] and neighbours[link] != agents[link]:
+            member[neighbours[link]] = True
+    return ~member
 
 
 def check_positions(positions: ArrayLike) -> np.ndarray:
@@ -88,6 +91,5 @@ def elect_heads(
         raise ValueError(f"previous_heads must be {n} booleans, one for each position.")
     if not 0 < radius < inf:
         raise ValueError(f"radius must be positive and finite, not {radius}.")
-    return elect(
-        Neighbourhood(positions, np.zeros(n), radius), weights, previous.astype(bool)
-    ).heads
+    near = Neighbourhood(positions, np.zeros(n, np.int64), radius)
+    return elect(near, weights, previous.astype(bool)).heads

@@ -27,8 +27,10 @@ class Graph(NamedTuple):
 
     @classmethod
     def of_neighbours(cls, near: Neighbourhood, hops: int) -> Self:
-        first, second = near.all_pairs()
-        links = Links(np.concatenate([first, second]), np.concatenate([second, first]), len(near))
+        everyone = np.arange(len(near))
+        receivers, senders = near.pairs(everyone, everyone)
+        others = senders != receivers
+        links = Links(senders[others], receivers[others], len(near))
         return cls(links, len(near), hops)
 
     @classmethod

@@ -15,6 +15,9 @@ class Links(NamedTuple):
     def listed(self) -> "Links":
         return self
 
+    def back(self, num_senders: int) -> "Links":
+        return Links(self.receivers, self.senders, num_senders)
+
     def fan_out(self, num_senders: int) -> np.ndarray:
         return np.bincount(self.senders, minlength=num_senders)
 

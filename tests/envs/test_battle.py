@@ -8,8 +8,8 @@ from lsc_rllib import evaluate, make_env
 from lsc_rllib.catalog.environments import make_scenario
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.battle import ATTACKS, LARGE_PERCEPTION, SMALL_PERCEPTION, STOCK, Battle
+from lsc_rllib.envs.discs import disc
 from lsc_rllib.envs.scripted import Chaser
-from lsc_rllib.envs.spaces import disc
 
 RIGHT, LEFT, UP, STAY = (1, 0), (-1, 0), (0, -1), (0, 0)
 

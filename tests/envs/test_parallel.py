@@ -7,7 +7,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from lsc_rllib import make_env
 from lsc_rllib.catalog.environments import ENVIRONMENTS
-from lsc_rllib.envs.spaces import disc
+from lsc_rllib.envs.discs import disc
 
 CASES = [
     *((name, {}) for name in ENVIRONMENTS),

@@ -24,8 +24,8 @@ class Fixed:
     def integers(self, low, high):
         return 7
 
-    def permutation(self, count):
-        return range(count)
+    def shuffle(self, order):
+        pass
 
 
 def stock_env(name, **options):

@@ -27,18 +27,19 @@ def in_a_line(xs):
 def test_the_batch_equals_a_loop_over_links_in_values_gradients_and_load(method, sizes, layer_norm):
     net = network(method, layer_norm=layer_norm).double()
     agents = random_agents(np.random.default_rng(0), sizes)
-    net._features = lambda views: torch.tensor(views).double()
     output = act(net, agents)
 
     expected, load = [], []
     for row in np.flatnonzero(sizes):
         own = agents.rows == row
-        features, positions = net._features(agents.views[own]), agents.positions[own]
+        views, positions = agents.views[own], agents.positions[own]
         heads = output.heads[own].tolist()
         if output.election:
-            weights = net.generator(features).argmax(1) if net.generator else output.weights[own]
+            weights = output.weights[own]
+            if net.generator:
+                weights = net.generator(net.features(views)).argmax(1)
             assert heads == reference.elect(positions, weights.tolist(), 6, [False] * sizes[row])
-        q, sent = reference.action_values(method, net, features, positions, heads)
+        q, sent = reference.action_values(method, net, views, positions, heads)
         expected.append(q)
         load += np.bincount([sender for sender, _ in sent], minlength=sizes[row]).tolist()
     expected = torch.cat(expected)
@@ -140,11 +141,12 @@ def test_nobody_alive(method, preset):
 
 def test_convolutions_see_the_view_as_an_image():
     spaces = LARGE_PERCEPTION.spaces
-    convolutions = network("idqn", spaces, "paper").q.encoder[0]
+    net = network("idqn", spaces, "paper")
+    convolutions = net.q.encoder[0]
     views = np.random.default_rng(0).integers(201, size=(3, spaces.width), dtype=np.uint8)
     images = torch.tensor(spaces.decode(views)).permute(0, 3, 1, 2)
     expected = convolutions.layers(images).permute(0, 2, 3, 1).flatten(1)
-    assert_close(convolutions(torch.tensor(views) / 200), expected)
+    assert_close(convolutions(net.features(views)), expected)
 
 
 def test_the_paper_preset_has_the_layers_of_table_4():

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 import ray
-from helpers import SMALL, STEPS, same_weights
+from helpers import SMALL, STEPS, same_weights, trained_by
 from ray import tune
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -76,8 +76,8 @@ def test_tune_run_trains_reports_and_leaves_a_team_also_after_a_shutdown(tmp_pat
 def test_counters_and_schedules_follow_the_steps(build, ratio):
     result = build(replay_ratio=ratio, schedule_steps=1000, lr_curve=[(0, 1), (1, 0)]).train()
     assert (result[STEPS], result["num_agent_steps_sampled"]) == (200, 200 * 8)
-    assert result["num_env_steps_trained"] == (200 - 40) * ratio
-    assert result["num_agent_steps_trained"] == (200 - 40) * ratio * 8
+    assert result["num_env_steps_trained"] == trained_by(200, ratio)
+    assert result["num_agent_steps_trained"] == trained_by(200, ratio) * 8
     stats = result["info"]["learner"]["default_policy"]["learner_stats"]
     assert (stats["epsilon"], stats["cur_lr"]) == pytest.approx((1 - 0.98 * 2 / 3, 8e-4))
 
@@ -103,7 +103,7 @@ def test_every_method_trains_every_parameter_and_its_team_file_plays_alike(
         method=method,
         env="battle_small_perception",
         env_config={"max_steps": 10, "map_size": 30},
-        min_sample_timesteps_per_iteration=60,
+        min_sample_timesteps_per_iteration=80,
     )
     before = algo.get_policy().get_weights()
     algo.train()
@@ -117,7 +117,7 @@ def test_every_method_trains_every_parameter_and_its_team_file_plays_alike(
 
 def test_self_play_trains_on_both_teams(build):
     result = build(env="battle_stock", env_config=BATTLE | {"opponent": None}).train()
-    assert result["num_env_steps_trained"] == 2 * (200 - 40)
+    assert result["num_env_steps_trained"] == trained_by(200, 2)
 
 
 def test_callbacks_see_every_episode(build):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import STEPS, same_weights
+from helpers import STEPS, same_weights, trained_by
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.policy.policy import Policy
@@ -53,7 +53,7 @@ def test_without_it_replay_is_refilled_first_and_the_team_is_there(trained, tmp_
     for restored in (LSC.from_checkpoint(tmp_path), trained):
         restored.restore(tmp_path)
         result = restored.train()
-        assert (result[STEPS], result["num_env_steps_trained"]) == (400, 400 - 40)
+        assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_by(400))
         assert result["counters"]["num_env_steps_refilled"] == 200
         assert len(restored.learners["default_policy"].replay) == 400 - 4
 
@@ -225,4 +225,4 @@ def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return):
     assert evaluate(team, 4)["return"] == team_return
     assert algo.get_policy().num_grad_updates == 20
     result = algo.train()
-    assert (result[STEPS], result["num_env_steps_trained"]) == (400, 400 - 40)
+    assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_by(400))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import STEPS, same_weights
+from helpers import STEPS, same_weights, trained_by
 from ray.rllib.policy.policy import Policy, PolicySpec
 
 from lsc_rllib import LSC, evaluate, load_team
@@ -22,7 +22,7 @@ def weights(algo, id):
 
 @pytest.mark.parametrize("name", STOCK_GAMES)
 def test_each_stock_environment_trains_by_name(build, name, tmp_path):
-    algo = build(env=name, env_config={"max_cycles": 5}, min_sample_timesteps_per_iteration=60)
+    algo = build(env=name, env_config={"max_cycles": 5}, min_sample_timesteps_per_iteration=80)
     learners = algo.train()["info"]["learner"]
     teams = algo.env_runner.env.teams
     assert [*learners] == (
@@ -46,7 +46,7 @@ def test_a_policy_each_with_settings_of_its_own(build, tmp_path):
     }
     algo = build(**BATTLE, policies=policies, policy_mapping_fn=by_prefix, num_env_runners=1)
     result = algo.train()
-    assert result["num_env_steps_trained"] == 3 * (200 - 40)
+    assert result["num_env_steps_trained"] == trained_by(200) + trained_by(200, 2)
     assert result["teams"]["red"]["messages"] > 0 == result["teams"]["blue"]["messages"]
     returns = result["env_runners"]["policy_reward_mean"]
     assert returns["blue"] == pytest.approx(result["teams"]["blue"]["return"])
@@ -57,7 +57,7 @@ def test_a_policy_each_with_settings_of_its_own(build, tmp_path):
     for id, policy in Policy.from_checkpoint(tmp_path / "checkpoint").items():
         assert same_weights(weights(algo, id), weights(restored, id))
         assert same_weights(weights(algo, id), policy.get_weights())
-    assert restored.train()["num_env_steps_trained"] == 3 * (400 - 40)
+    assert restored.train()["num_env_steps_trained"] == trained_by(400) + trained_by(400, 2)
 
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
     blue = load_team(tmp_path / "out", "blue")
@@ -107,7 +107,7 @@ def test_a_league_draws_an_opponent_for_each_episode_and_can_grow(build):
         policies_to_train=["main"],
     )
     result = algo.train()
-    assert 200 - 40 < result["num_env_steps_trained"] < 2 * (200 - 40)
+    assert trained_by(200) < result["num_env_steps_trained"] < trained_by(200, 2)
     assert result["env_runners"]["policy_reward_mean"].keys() == {"main", "strong"}
 
     main = algo.get_policy("main")

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import ray
-from helpers import SMALL, STEPS, same_weights, wait_for
+from helpers import SMALL, STEPS, same_weights, trained_by, wait_for
 from ray.cluster_utils import Cluster
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
@@ -66,7 +66,7 @@ def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
     wait_for(lambda: algo.train()["num_healthy_workers"] == 1)
     steps, result = algo.steps, algo.train()
     assert result[STEPS] >= steps + 200
-    assert result[STEPS] - 40 - 8 < result["num_env_steps_trained"] <= result[STEPS] - 40
+    assert result["num_env_steps_trained"] == trained_by(result[STEPS])
 
     # Had two episodes been joined, agents would have jumped.
     replay = algo.learners["default_policy"].replay
@@ -95,10 +95,10 @@ def test_remote_workers_keep_the_ratio_and_schedule_and_restore_apart(build, tmp
     local, remote = build(schedule_steps=2000), build(schedule_steps=2000, num_env_runners=2)
     for _ in range(2):
         results = local.train(), remote.train()
-        for result in results:
+        for workers, result in enumerate(results, 1):
             stats = result["info"]["learner"]["default_policy"]["learner_stats"]
             assert stats["epsilon"] == pytest.approx(1 - 0.98 * result[STEPS] / 600)
-            assert result["num_env_steps_trained"] == result[STEPS] - 40
+            assert result["num_env_steps_trained"] == trained_by(result[STEPS], 1, workers)
 
     remote.restore(local.save(tmp_path))
     first, second = on_remote(remote.env_runner_group, lambda worker: worker.sample())

@@ -1,0 +1,9 @@
+"""The figures of docs/performance.md. Each part runs in a process of its own, one at a time."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+for part in ("throughput", "time_to_win", "acting", "scale", "feeding", "methods"):
+    print(f"\n## {part}\n", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{part}.py")], check=True)

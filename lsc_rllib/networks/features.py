@@ -1,0 +1,93 @@
+"""Views as a network takes them in."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lsc_rllib.compiled import compiled
+from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.networks.sparse import index, link_sums
+from lsc_rllib.structure.links import Links
+
+# Measured: where skipping the zeros repays finding them.
+_MOST_FILLED, _LEAST_WIDTH = 0.2, 100
+
+
+class Features:
+    """[N, width] views times their factors. Each form is made once, for all who need it."""
+
+    def __init__(
+        self, views: np.ndarray, spaces: Spaces, factors: np.ndarray, like: Tensor
+    ) -> None:
+        """They get the type and device of `like`."""
+        self._views, self._spaces, self._factors, self._like = views, spaces, factors, like
+
+    @cached_property
+    def dense(self) -> Tensor:
+        features = index(self._views, self._like).to(self._like.dtype, copy=True)
+        return features.mul_(index(self._factors, features))
+
+    @cached_property
+    def images(self) -> tuple[Tensor, Tensor]:
+        return split_image(self.dense, self._spaces)
+
+    @cached_property
+    def sparse(self) -> tuple[Links, Tensor] | None:
+        """A link from each column that is not 0 to its agent, and its value; None if not faster."""
+        views = self._views
+        if not self._like.is_cpu or views.shape[1] < _LEAST_WIDTH:
+            return None
+        if (count := int(np.count_nonzero(views))) > _MOST_FILLED * views.size:
+            return None
+        columns, agents, values = _filled(views, self._factors, count)
+        return Links(columns, agents, len(views)), torch.from_numpy(values)
+
+
+class FirstLayer(nn.Linear):
+    """Nine tenths of a grid world's view is empty, and this layer is most of the arithmetic."""
+
+    def forward(self, features: Features) -> Tensor:  # type: ignore[override]
+        if features.sparse is None:
+            return super().forward(features.dense)
+        return link_sums(self.weight.T, *features.sparse).add_(self.bias)
+
+    def settle(self) -> None:
+        """Lay the weights out as `forward` reads them. Fused Adam could no longer train them."""
+        self.weight.data = self.weight.data.T.contiguous().T
+
+
+def split_image(features: Tensor, spaces: Spaces) -> tuple[Tensor, Tensor]:
+    """[N, width] features as images [N, channels, rows, columns], and the rest [N, others]."""
+    n, (rows, columns, channels) = len(features), image_shape(spaces)
+    image, rest = features[:, : spaces.main_width], features[:, spaces.main_width :]
+    if spaces.round_view:
+        cells = torch.as_tensor(spaces.cells, device=features.device)
+        square = features.new_zeros(n, rows * columns, channels)
+        image = square.index_copy_(1, cells, image.reshape(n, len(cells), channels))
+    # Channels stay last in memory throughout, which is the faster layout.
+    return image.reshape(n, rows, columns, channels).permute(0, 3, 1, 2), rest
+
+
+def image_shape(spaces: Spaces) -> tuple[int, int, int]:
+    if len(spaces.shape) not in (2, 3):
+        raise ValueError(f"encoder='conv' needs images, not {spaces}. Set encoder='mlp'.")
+    rows, columns, channels = (*spaces.shape, 1)[:3]
+    return rows, columns, channels - spaces.tiled
+
+
+@compiled
+def _filled(
+    views: np.ndarray, factors: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    columns, agents = np.empty(count + 1, np.int64), np.empty(count, np.int64)
+    values, end = np.empty(count, np.float32), np.uint64(0)
+    for agent in range(len(views)):
+        start = end
+        for column in range(views.shape[1]):  # With no branch, which would be mispredicted.
+            columns[end] = column
+            end += np.uint64(views[agent, column] != 0)
+        for k in range(start, end):
+            agents[k], values[k] = agent, views[agent, columns[k]] * factors[columns[k]]
+    return columns[:count], agents, values
