@@ -18,4 +18,5 @@ after = lsc_rllib.evaluate(folder, episodes=16)
 print(f"\nMeans of 16 battles against `{after['opponent']}`\n{'':10}{'before':>10}{'after':>10}")
 for name in ("win_rate", "kills", "deaths", "steps", "return"):
     print(f"{name:10}{before[name]:10.2f}{after[name]:10.2f}")
-print(f"\nThe run is in {folder}. Next: .venv/bin/lsc evaluate {folder}")
+lsc_rllib.watch(folder, f"{folder}/battle.gif")
+print(f"\nWatch a battle in {folder}/battle.gif. Next: .venv/bin/lsc evaluate {folder}")

@@ -9,14 +9,17 @@ from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.local_ray import start_local_ray
 from lsc_rllib.plugin.registration import register as _register
 from lsc_rllib.structure.cbrp import elect_heads
+from lsc_rllib.study.comparison import compare
 from lsc_rllib.study.evaluation import evaluate
 from lsc_rllib.study.training import train
+from lsc_rllib.study.watching import watch
 from lsc_rllib.team import Team
 
 __all__ = [
     "LSC",
     "LSCConfig",
     "Team",
+    "compare",
     "elect_heads",
     "evaluate",
     "load_team",
@@ -25,6 +28,7 @@ __all__ = [
     "split_image",
     "start_local_ray",
     "train",
+    "watch",
 ]
 
 _register()

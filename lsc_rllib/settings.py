@@ -1,7 +1,7 @@
 """Settings as people type them: a YAML file, and KEY=VALUE with dotted keys."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +48,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     lines = _parse(path.read_bytes(), path) or {}
     if not isinstance(lines, dict):
         raise ValueError(f"{path} must hold lines of the form `key: value`.")
-    settings: dict[str, Any] = {}
-    for key, value in lines.items():
-        _put(settings, str(key), value)
-    return settings
+    return nested(lines)
 
 
 def write_settings(path: Path, settings: Mapping[str, Any]) -> None:
@@ -74,9 +71,25 @@ def merge(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
     """`changes` laid over `settings`, at every depth."""
     merged = dict(settings)
     for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], value) if nested else value
+        deeper = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if deeper else value
     return merged
+
+
+def nested(lines: Mapping[Any, Any]) -> dict[str, Any]:
+    """From dotted keys to dicts within dicts."""
+    settings: dict[str, Any] = {}
+    for key, value in lines.items():
+        _put(settings, str(key), value)
+    return settings
+
+
+def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _put(settings: dict[str, Any], key: str, value: Any) -> None:

@@ -109,6 +109,9 @@ class Adapter:
     def score(self, team: int) -> dict[str, float]:
         return {}
 
+    def landmarks(self) -> dict[str, np.ndarray]:
+        return {}
+
     def _line_up(self, playing: Iterable[Hashable]) -> None:
         agents = set(playing)
         if strangers := agents - self._possible:

@@ -56,5 +56,8 @@ class Beacon:
     def score(self, team: int) -> dict[str, float]:
         return {}
 
+    def landmarks(self) -> dict[str, np.ndarray]:
+        return {"target": self._target[None]}
+
     def _distances(self) -> np.ndarray:
         return np.abs(self._positions - self._target).sum(axis=1)

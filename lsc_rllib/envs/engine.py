@@ -124,3 +124,9 @@ class GridGame(ABC):
             return {"deaths": losses[team]}
         win = float(not self._living[1 - team])
         return {"kills": losses[1 - team], "deaths": losses[team], "win_rate": win}
+
+    def landmarks(self) -> dict[str, np.ndarray]:
+        grid, playing = self._grid, {handle.value for handle in self._handles}
+        idle = [handle for handle in grid.get_handles() if handle.value not in playing]
+        food = {"food": grid.get_pos(*idle)} if idle else {}  # Only gather has such a group.
+        return {"wall": grid._get_walls_info().copy(), **food}

@@ -76,6 +76,9 @@ class World(Protocol):
     def score(self, team: int) -> dict[str, float]:
         """The game's own measures of the episode so far."""
 
+    def landmarks(self) -> dict[str, np.ndarray]:
+        """For pictures: [n, dimensions] where each kind of thing that is not an agent is."""
+
 
 # Acts for a team in several worlds: (agents, [B] "this episode is new", rng) -> [N] actions.
 Opponent = Callable[[Agents, np.ndarray, np.random.Generator], np.ndarray]

@@ -14,7 +14,7 @@ from lsc_rllib.learning.measures import Measures, Tally
 from lsc_rllib.learning.player import Decider, Decision, Player
 
 
-class _Turn(NamedTuple):
+class Turn(NamedTuple):
     """What one policy did for one team."""
 
     team: int
@@ -41,6 +41,7 @@ class Rollout:
         self.arena = arena
         self.cast = np.array([[policy] * len(arena.worlds) for policy in cast], object)
         self.tallies = [Tally(len(arena.worlds)) for _ in arena.teams]
+        self.turns: list[list[Turn]] = []  # Each team's, in the latest step.
         self._decider, self._unstarted = decider, episodes
         self._players: dict[tuple[int, str], Player] = {}
         self._episodes = np.zeros(self.cast.shape, np.int64)
@@ -61,7 +62,7 @@ class Rollout:
     def step(self) -> list[tuple[str, Frames]]:
         """Each policy's new frames."""
         arena, times = self.arena, self.arena.times.copy()
-        teams = [self._turns(team, times == 0) for team in range(len(self.cast))]
+        teams = self.turns = [self._turns(team, times == 0) for team in range(len(self.cast))]
         shares = [_shares(turns) for turns in teams]
         rewards, terminated, truncated = arena.step([*map(_join_actions, teams, shares)])
 
@@ -74,7 +75,7 @@ class Rollout:
                 if (cut := turn.worlds & truncated).any():
                     agents, player = arena.observe(turn.team, cut), self._players[turn[:2]]
                     decision = player.peek(agents, np.zeros_like(cut), arena.rng)
-                    last = _Turn(turn.team, turn.policy, cut, agents, decision)
+                    last = Turn(turn.team, turn.policy, cut, agents, decision)
                     frames.append((turn.policy, self._frames(last, arena.times, None, terminated)))
         return frames
 
@@ -82,7 +83,7 @@ class Rollout:
         """Of a world's latest episode, so far."""
         return self.tallies[team].read(world) | self.arena.worlds[world].score(team)
 
-    def _turns(self, team: int, fresh: np.ndarray) -> list[_Turn]:
+    def _turns(self, team: int, fresh: np.ndarray) -> list[Turn]:
         arena, turns = self.arena, []
         for policy in dict.fromkeys(self.cast[team, arena.running]):
             if (team, policy) not in self._players:
@@ -90,11 +91,11 @@ class Rollout:
             worlds = arena.running & (self.cast[team] == policy)
             agents = arena.observe(team, worlds)
             decision = self._players[team, policy].play(agents, fresh, arena.rng)
-            turns.append(_Turn(team, policy, worlds, agents, decision))
+            turns.append(Turn(team, policy, worlds, agents, decision))
         return turns
 
     def _frames(
-        self, turn: _Turn, times: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray
+        self, turn: Turn, times: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray
     ) -> Frames:
         team, _, worlds, agents, decision = turn
         return Frames(
@@ -113,13 +114,13 @@ class Rollout:
         )
 
 
-def _shares(turns: Sequence[_Turn]) -> list[np.ndarray]:
+def _shares(turns: Sequence[Turn]) -> list[np.ndarray]:
     """For each turn, [N] bool: its agents among all those of the team."""
     sizes = sum(turn.agents.sizes for turn in turns)
     return [turn.worlds.repeat(sizes) for turn in turns]
 
 
-def _join_actions(turns: Sequence[_Turn], shares: Sequence[np.ndarray]) -> np.ndarray:
+def _join_actions(turns: Sequence[Turn], shares: Sequence[np.ndarray]) -> np.ndarray:
     actions = np.empty(len(shares[0]), np.int32)
     for turn, share in zip(turns, shares, strict=True):
         actions[share] = turn.decision.actions

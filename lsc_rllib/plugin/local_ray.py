@@ -26,13 +26,16 @@ def start_local_ray(**options: Any) -> None:
         )
 
 
-def ensure_ray() -> None:
+def ensure_ray(address: str | None = None) -> None:
     """Where RLlib would start a Ray of its own, which reaches off the machine, start ours."""
-    if not ray.is_initialized():
-        if services.get_ray_address_from_environment(None, None) in (None, "local"):
-            start_local_ray()
-        else:
-            ray.init()
+    if ray.is_initialized():
+        return
+    if address and address != "local":
+        join_cluster(address)
+    elif address or services.get_ray_address_from_environment(None, None) in (None, "local"):
+        start_local_ray()
+    else:
+        ray.init()
 
 
 def join_cluster(address: str) -> None:

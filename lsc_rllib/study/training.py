@@ -2,7 +2,7 @@
 
 import csv
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import isnan
 from pathlib import Path
@@ -19,8 +19,9 @@ from lsc_rllib.plugin.checkpoints import STATE_FILE
 from lsc_rllib.settings import write_settings
 from lsc_rllib.team import FILE_NAME
 
-SETTINGS_FILE = "config.yaml"
-_STEPS = "num_env_steps_sampled_lifetime"
+SETTINGS_FILE, PROGRESS_FILE = "config.yaml", "progress.csv"
+BAR: dict[str, Any] = {"unit": "step", "smoothing": 0.05, "mininterval": 1}
+STEPS = "num_env_steps_sampled_lifetime"
 _SHOWN = ("return", "kills", "deaths", "win_rate")
 
 
@@ -32,16 +33,18 @@ def train(
     resume: bool = False,
     checkpoint_seconds: float = 60,
     settings: Mapping[str, Any] | None = None,
+    report: Callable[[int], None] | None = None,
 ) -> None:
     """Train to `steps`, keeping progress.csv, a checkpoint and the team in `folder`.
 
     It saves every `checkpoint_seconds`, at the end, and on Ctrl-C or SIGTERM, which it then passes
     on as KeyboardInterrupt. A folder that holds a run is refused unless `resume` is set, which
-    goes on from its checkpoint. `settings` are written to config.yaml.
+    goes on from its checkpoint. `settings` are written to config.yaml. `report` is told the steps
+    so far, in place of the progress bar.
     """
     folder = Path(folder).expanduser()
-    checkpoint, progress = folder / "checkpoint", folder / "progress.csv"
-    with _alone_in(folder), _interruption() as interrupted:
+    checkpoint, progress = folder / "checkpoint", folder / PROGRESS_FILE
+    with alone_in(folder), _interruption() as interrupted:
         if not resume and any(path.exists() for path in (progress, checkpoint, folder / FILE_NAME)):
             raise FileExistsError(f"{folder} already holds a run. Resume it, or choose another.")
         if (checkpoint / STATE_FILE).exists():
@@ -52,7 +55,7 @@ def train(
             write_settings(folder / SETTINGS_FILE, settings)
         columns = _rewind(progress, algo.steps)
 
-        bar = tqdm(total=steps, initial=algo.steps, unit="step", smoothing=0.05, mininterval=1)
+        bar = tqdm(total=steps, initial=algo.steps, disable=bool(report), **BAR)
         with bar, progress.open("a", encoding="utf-8", newline="", buffering=1) as file:
             if algo.steps < steps and any(learner.lost for learner in algo.learners.values()):
                 bar.set_postfix_str("refilling replay")
@@ -68,6 +71,8 @@ def train(
                     shown = [name for name in _SHOWN if name in row and not isnan(row[name])]
                     bar.set_postfix({name: f"{row[name]:.4g}" for name in shown}, refresh=False)
                     bar.update(min(algo.steps, steps) - bar.n)
+                    if report:
+                        report(min(algo.steps, steps))
                 done = algo.steps >= steps or interrupted.is_set()
                 if done or monotonic() >= due:
                     algo.save(checkpoint)
@@ -78,7 +83,7 @@ def train(
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def alone_in(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / ".lock").acquire(timeout=0)
@@ -118,7 +123,7 @@ def _rewind(progress: Path, steps: int) -> list[str]:
 
 
 def _row(result: dict[str, Any], measures: list[str]) -> dict[str, float]:
-    row = {key: result[key] for key in (_STEPS, "time_total_s", *measures)}
+    row = {key: result[key] for key in (STEPS, "time_total_s", *measures)}
     learners = result["info"]["learner"]
     for policy, learner in learners.items():
         prefix = f"learner/{policy}/" if len(learners) > 1 else ""

@@ -4,13 +4,13 @@ from helpers import untrained_team
 
 from lsc_rllib import evaluate
 from lsc_rllib.envs.beacon import SPACES
-from lsc_rllib.study import evaluation
+from lsc_rllib.study import evaluation, match
 
 
 def test_every_episode_that_starts_is_counted_however_long_it_runs(monkeypatch):
     config = {"map_size": 20, "opponent": "chaser"}
     together = evaluate("strong", 5, env_config=config | {"opponent": None})
-    monkeypatch.setattr(evaluation, "_WORLDS", 2)
+    monkeypatch.setattr(match, "_WORLDS", 2)
     assert (
         evaluate("strong", 5, env_config=config | {"opponent": None})["steps"] == together["steps"]
     )

@@ -1,0 +1,1 @@
+"""Results of many runs: their files, statistics, tables and pictures."""

@@ -1,0 +1,110 @@
+"""The report's pictures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from textwrap import fill
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from lsc_rllib.report.ranking import Task, Variant, number
+from lsc_rllib.report.statistics import estimate
+from lsc_rllib.report.style import BLUE, COLOURS, VERMILION
+
+_MARKERS = "os^Dv*"
+_THOUSANDS = StrMethodFormatter("{x:,g}")
+
+
+def ranking(task: Task, measures: Sequence[str]) -> Figure:
+    """For each measure, a row for each variant: its seeds, their estimate and its interval."""
+    figure = Figure((9, 0.9 + 0.45 * len(task.variants)), layout="constrained")
+    (row,) = figure.subplots(1, len(measures), sharey=True, squeeze=False)
+    for axes, measure in zip(row, measures, strict=True):
+        for place, variant in enumerate(task.variants):
+            value, low, high = variant.estimate(measure)
+            values = variant.values(measure)
+            axes.plot([low, high], [place] * 2, color=BLUE, linewidth=9, alpha=0.3)
+            axes.plot(values, [place] * len(values), ".", color="black", markersize=4)
+            axes.plot(value, place, "|", color=BLUE, markersize=15, markeredgewidth=2.5)
+            above = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "size": 8}
+            axes.annotate(number(value), (value, place), **above)
+        axes.set(xlabel=measure, ylim=(len(task.variants) - 0.5, -0.8))
+        axes.xaxis.set_major_formatter(_THOUSANDS)
+        axes.margins(x=0.08)
+        axes.grid(axis="y", alpha=0.3)
+    row[0].set_yticks(range(len(task.variants)), [*map(_name, task.variants)])
+    return figure
+
+
+def curves(task: Task, measure: str) -> Figure:
+    """A panel for each six variants, since more lines cannot be told apart."""
+    shown = [variant for variant in task.variants if variant.done]
+    panels = [shown[first : first + len(COLOURS)] for first in range(0, len(shown), len(COLOURS))]
+    figure = Figure((9, 3.2 * len(panels)), layout="constrained")
+    column = figure.subplots(len(panels), 1, sharey=True, squeeze=False)[:, 0]
+    for axes, variants in zip(column, panels, strict=True):
+        for place, variant in enumerate(variants):
+            steps = variant.done[0].curve_steps
+            seeds = [
+                np.interp(steps, run.curve_steps, np.array(run.curves[measure], float))
+                for run in variant.done
+            ]
+            value, low, high = np.transpose([*map(estimate, np.transpose(seeds))])
+            colour, marker = COLOURS[place], _MARKERS[place]
+            axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+            every = (place % len(steps), len(COLOURS))  # Staggered, to show lines that coincide.
+            axes.plot(steps, value, marker=marker, markevery=every, c=colour, label=_name(variant))
+        _finish(axes, "training steps", measure)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def against_messages(task: Task) -> Figure:
+    figure = Figure((9, 3.4), layout="constrained")
+    axes = figure.subplots()
+    for place, variant in enumerate(task.variants):
+        x, (y, low, high) = variant.estimate("messages").value, variant.estimate(task.measure)
+        panel, within = divmod(place, len(COLOURS))
+        colour, marker = COLOURS[within], _MARKERS[(within + panel) % len(_MARKERS)]
+        axes.plot([x, x], [low, high], color=colour)
+        axes.plot(x, y, marker, color=colour, markersize=8, label=_name(variant))
+    axes.set_xscale("symlog", linthresh=10)
+    axes.set_xlim(-1, max(10, 2 * axes.dataLim.x1))
+    _finish(axes, "messages a step, of the whole team", task.measure)
+    figure.set_figheight(max(3.4, 0.35 * len(task.variants)))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def by_clusters(variant: Variant) -> Figure:
+    """The paper's Figure 12."""
+    counts: Counter[tuple[int, int]] = Counter()
+    for run in variant.done:
+        counts.update({(clusters, messages): steps for clusters, messages, steps in run.traffic})
+    clusters, messages = np.repeat([*counts], [*counts.values()], axis=0).T
+    places, size = np.unique(clusters), variant.done[0].team_size
+
+    figure = Figure((9, 2.8), layout="constrained")
+    axes = figure.subplots()
+    boxes = [messages[clusters == each] for each in places]
+    lines = {"medianprops": {"color": BLUE, "linewidth": 2}, "widths": 0.5, "whis": (0, 100)}
+    axes.boxplot(boxes, positions=places, manage_ticks=False, **lines)  # type: ignore[arg-type]
+    axes.axhline(2 * (size - 1), color=VERMILION, linestyle="--", label="one hub for all")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(title=f"{_name(variant)}, {size} agents", ylim=(0, None))
+    _finish(axes, "clusters", "messages in the step")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def _finish(axes: Axes, x: str, y: str) -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.xaxis.set_major_formatter(_THOUSANDS)
+    axes.yaxis.set_major_formatter(_THOUSANDS)
+    axes.grid(alpha=0.3)
+
+
+def _name(variant: Variant) -> str:
+    return fill(variant.label, 32, max_lines=3)

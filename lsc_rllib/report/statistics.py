@@ -1,0 +1,48 @@
+"""What a few seeds can tell. One value is one training run, never one episode."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+LEAST_SEEDS = 5  # With fewer, even their whole range misses the truth one time in eight.
+_RESAMPLES = 4000
+
+
+class Estimate(NamedTuple):
+    """An interquartile mean and its 95% interval, which is NaN with too few seeds."""
+
+    value: float
+    low: float
+    high: float
+
+
+def iqm(values: ArrayLike) -> np.ndarray:
+    """Along the last axis, the mean of the middle half. A value on its edge counts in part."""
+    ordered = np.sort(values)
+    edges = np.linspace(0, 1, ordered.shape[-1] + 1).clip(0.25, 0.75)
+    return ordered @ (2 * np.diff(edges))  # One NaN makes it NaN, since 0 × NaN is.
+
+
+def estimate(values: ArrayLike) -> Estimate:
+    """The percentile bootstrap is too narrow for few seeds, so it is widened as Student's is."""
+    ordered = np.sort(np.asarray(values, float))
+    n, value = len(ordered), float(iqm(ordered))
+    if n < LEAST_SEEDS:
+        return Estimate(value, np.nan, np.nan)
+    tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
+    resampled = iqm(ordered[np.random.default_rng(0).integers(n, size=(_RESAMPLES, n))])
+    return Estimate(value, *np.quantile(resampled, [tail, 1 - tail]).tolist())
+
+
+def chance_to_beat(first: ArrayLike, second: ArrayLike) -> float:
+    """The share of all pairs of runs in which the first is higher; a tie counts half."""
+    return float((np.sign(np.subtract.outer(first, second)).mean() + 1) / 2)
+
+
+def differ(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether the Mann-Whitney test tells them apart at 5%, with enough seeds on each side."""
+    if min(len(first), len(second)) < LEAST_SEEDS or not np.ptp([*first, *second]):
+        return False
+    return bool(stats.mannwhitneyu(first, second).pvalue < 0.05)

@@ -1,0 +1,111 @@
+"""A whole study: environments × methods × settings × seeds, and its report."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from shutil import rmtree
+from typing import Any
+
+from tqdm import tqdm
+
+from lsc_rllib.files import write_together
+from lsc_rllib.plugin.local_ray import ensure_ray
+from lsc_rllib.plugin.trials import Trial, run_trials
+from lsc_rllib.report.ranking import Study, check_measure
+from lsc_rllib.report.results import FOLDER, Result, read_results
+from lsc_rllib.report.tables import csv_files
+from lsc_rllib.study.grid import Job, jobs_of
+from lsc_rllib.study.runs import run
+from lsc_rllib.study.training import BAR, alone_in
+
+REPORT_FILE = "report.html"
+
+
+def compare(
+    out: str | Path,
+    *,
+    merge: Iterable[str | Path] = (),
+    measure: str | None = None,
+    address: str | None = None,
+    **settings: Any,
+) -> Study:
+    """Make the runs that `out` lacks, then write CSV files and a report of all that it holds.
+
+    Args:
+        merge: Other studies' folders, whose results are taken in first.
+        measure: What to rank by. By default `return`, or in a battle kills less deaths.
+        address: Of a Ray cluster, "auto" or "local". By default the Ray there is, or a local one.
+        settings: Config keys, `steps`, and the test's `episodes`. `env`, `method` and `seed` may be
+            lists, and `grid` gives a list for any other key. With none, nothing is trained.
+    """
+    out = Path(out).expanduser().resolve()
+    check_measure(measure)
+    jobs = jobs_of(settings) if settings else []
+    sources = [merge] if isinstance(merge, str | Path) else merge
+    taken = [result for source in sources for result in _results_in(Path(source).expanduser())]
+    if not (jobs or taken):
+        _results_in(out)
+    if not (out / FOLDER).is_dir() and any(out.glob("[!.]*")):
+        raise ValueError(f"{out} is neither empty nor a study. Choose another folder.")
+
+    with alone_in(out):
+        (out / FOLDER).mkdir(exist_ok=True)
+        done = {name for name, result in read_results(out).items() if result.measures}
+        for result in taken:
+            if result.name not in done:
+                result.save(out)
+                done |= {result.name} if result.measures else set()
+        if lacking := [job for job in jobs if job.result.name not in done]:
+            print(f"{len(lacking)} of {len(jobs)} runs to make.", file=sys.stderr)
+            ensure_ray(address)
+        try:
+            _make(lacking, out)
+        finally:
+            results = {job.result.name: job.result for job in jobs} | read_results(out)
+            study = Study(results.values(), measure)
+            from lsc_rllib.report.page import html  # Matplotlib would slow every worker's start.
+
+            write_together(out, csv_files(study) | {REPORT_FILE: html(study)})
+    return study
+
+
+def _results_in(study: Path) -> list[Result]:
+    if not (results := read_results(study)):
+        raise ValueError(f"{study} holds no results. A new study needs an env.")
+    return [*results.values()]
+
+
+def _make(jobs: Sequence[Job], out: Path) -> None:
+    if not jobs:
+        return
+    reached, ended = [0] * len(jobs), {"done": 0, "failed": 0}
+    bar = tqdm(total=sum(job.result.settings["steps"] for job in jobs), **BAR)
+
+    def on_steps(index: int, steps: int) -> None:
+        bar.update(max(steps - reached[index], 0))
+        reached[index] = max(steps, reached[index])
+
+    def on_end(index: int) -> None:
+        result = jobs[index].result
+        if not (saved := read_results(out, result.name).get(result.name)):
+            saved = result.model_copy(update={"error": "Its process died, perhaps out of memory."})
+            saved.save(out)
+        ended[saved.status] += 1
+        bar.set_postfix(ended, refresh=False)
+        on_steps(index, result.settings["steps"])
+
+    trials = [
+        Trial(
+            partial(run, job, out),
+            {key: value for key, value in job.asked.items() if key != "steps"},
+            partial(on_steps, index),
+            partial(on_end, index),
+        )
+        for index, job in enumerate(jobs)
+    ]
+    for job in jobs:  # A run that failed is tried again, and is unfinished until then.
+        job.result.file(out).unlink(missing_ok=True)
+    with bar:
+        run_trials(trials, out / ".tune")
+    rmtree(out / ".tune", ignore_errors=True)

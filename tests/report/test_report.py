@@ -1,0 +1,128 @@
+import csv
+import json
+import re
+from base64 import b64decode
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from lsc_rllib import compare
+from lsc_rllib.report.ranking import Study
+from lsc_rllib.report.results import Result, read_results
+
+FIXTURE = Path(__file__).parent.parent / "fixtures" / "study1"
+
+
+def runs(method, returns, **settings):
+    settings = {"env": "beacon", "method": method, "steps": 100, "episodes": 2} | settings
+    return [
+        Result(
+            settings=settings,
+            seed=seed,
+            measures={"return": value, "messages": 0, "max_load": 0, "steps": value},
+            curves={"return": [None, value]},
+            curve_steps=[50, 100],
+        )
+        for seed, value in enumerate(returns)
+    ]
+
+
+def save(results, folder):
+    (folder / "results").mkdir(parents=True)
+    for result in results:
+        result.save(folder)
+    return folder
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def verdicts(results, measure=None):
+    (task,) = Study(results, measure).tasks
+    return [(variant.label, task.verdict(variant)) for variant in task.variants]
+
+
+def test_only_clear_gaps_between_enough_seeds_are_verdicts():
+    results = runs("idqn", range(5)) + runs("lsc", range(10, 15)) + runs("star", range(9, 14))
+    results += runs("fc", [99, 98])
+    assert verdicts(results) == [
+        ("fc", "too few seeds"),
+        ("lsc", "beats idqn"),
+        ("star", "beats idqn"),
+        ("idqn", ""),
+    ]
+    assert verdicts(results, "steps")[0] == ("idqn", "beats star; lsc")
+
+
+def test_a_failed_seed_is_not_dropped():
+    good = runs("lsc", range(10, 16))
+    failed = Result(settings=good[0].settings, seed=6, error="Diverged")
+    results = [*good, failed, *runs("idqn", range(5))]
+    assert verdicts(results)[0] == ("lsc", "1 failed")
+    assert "Diverged" in str(Study(results))
+
+
+def test_different_settings_are_never_pooled_and_different_games_never_ranked_together():
+    results = runs("lsc", [1], lr=0.1) + runs("lsc", [2], lr=0.2) + runs("lsc", [3])
+    assert [label for label, _ in verdicts(results)] == ["lsc", "lsc lr=0.2", "lsc lr=0.1"]
+    for other in ({"steps": 200}, {"episodes": 9}, {"env_config.map_size": 9}, {"env": "toy"}):
+        assert len(Study(runs("lsc", [1]) + runs("idqn", [1], **other)).tasks) == 2
+
+
+def test_merging_counts_a_run_once_and_a_finished_one_replaces_a_failed_one(tmp_path):
+    first, second, third = runs("lsc", [1, 2, 3])
+    failed = [Result(settings=first.settings, seed=seed, error="Died") for seed in (0, 1)]
+    ours = save([first, failed[1]], tmp_path / "ours")
+    theirs = save([failed[0], second, third], tmp_path / "theirs")
+    (theirs / "results" / "copy.json").write_bytes(
+        b"\xef\xbb\xbf" + third.file(theirs).read_bytes()
+    )
+    compare(ours, merge=[theirs, theirs])
+    found = [(r["seed"], r["value"]) for r in rows(ours / "runs.csv") if r["measure"] == "return"]
+    assert found == [("0", "1.0"), ("1", "2.0"), ("2", "3.0")]
+    summary = rows(ours / "summary.csv")[0]
+    assert [summary[key] for key in ("iqm", "low", "sd")] == ["2.0", "", "1.0"]
+    assert "too few seeds" in (ours / "report.html").read_text("utf-8")
+
+
+def test_names_stay_text_and_the_page_needs_no_other_file(tmp_path):
+    name = '=1+1,"é"<script>$\\x$</script>{{ 7*7 }}'
+    results = [run for note in (name, "b") for run in runs("lsc", [-1], env=name, encoder=note)]
+    results.append(Result(settings=results[0].settings, seed=1, error=f"@{name}"))
+    compare(save(results, tmp_path))
+
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<script" not in page
+    assert "é&#34;&lt;script&gt;$\\x$&lt;/script&gt;{{ 7*7 }}" in page
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) == 4
+    for source in sources:
+        picture = ElementTree.fromstring(
+            b64decode(source.removeprefix("data:image/svg+xml;base64,"))
+        )
+        assert not [node for node in picture.iter() if node.tag.endswith("script")]
+    for file in ("runs", "curves", "summary", "pairs"):
+        assert {row["task"] for row in rows(tmp_path / f"{file}.csv")} == {f"'{name}, 100 steps"}
+    cells = {cell for row in rows(tmp_path / "runs.csv") for cell in row.values()}
+    assert {"-1.0", f"'@{name}"} <= cells
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("{", "Expecting"), ("[]", "list"), (json.dumps({"format": 99}), "format 99; upgrade")],
+)
+def test_a_damaged_result_is_named(tmp_path, text, cause):
+    (save([], tmp_path) / "results" / "odd.json").write_text(text)
+    with pytest.raises(ValueError, match=rf"odd\.json.*{cause}"):
+        compare(tmp_path)
+
+
+def test_results_of_format_1_open_whole_under_their_own_names(tmp_path):
+    for name, result in read_results(FIXTURE).items():
+        stored = json.loads((FIXTURE / "results" / f"{name}.json").read_bytes())
+        assert json.loads(result.model_dump_json()) == stored
+    assert len(compare(tmp_path, merge=FIXTURE).results) == 2
+    assert "heads_merged" in (tmp_path / "report.html").read_text("utf-8")
