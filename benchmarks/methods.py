@@ -12,7 +12,7 @@ from lsc_rllib.catalog.methods import METHODS
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--methods", nargs="+", default=[*METHODS])
 parser.add_argument("--sizes", type=int, nargs="+", default=[64, 1024])
-parser.add_argument("--rounds", type=int, default=5, help="of 80 steps and 10 updates each")
+parser.add_argument("--rounds", type=int, default=5, help="of 80 steps and their updates")
 parser.add_argument("--cpus", type=int, default=2)
 args = parser.parse_args()
 ENV = "battle_large_perception"
@@ -33,12 +33,12 @@ def steps_per_second(method, env, size):
         "num_cpus_for_main_process": args.cpus,
     }
     algo, seconds = lsc_rllib.LSC(config), []
-    for _ in range(1 + args.rounds):
+    for _ in range(2 + args.rounds):
         start = time.perf_counter()
         algo.training_step()
         seconds.append(time.perf_counter() - start)
     algo.stop()
-    return algo.steps / len(seconds) / median(seconds[1:])
+    return algo.steps / len(seconds) / median(seconds[2:])
 
 
 rows = {f"`{method}`": (method, ENV) for method in ("lsc", *args.methods)}

@@ -32,7 +32,9 @@ class Saved(NamedTuple):
 def train(folder, arguments):
     command = [sys.executable, "-m", "lsc_rllib", "train", "--env", "battle_large_perception"]
     start, file, saved, seen = time.monotonic(), folder / "team.safetensors", [], None
-    process = psutil.Popen([*command, "--out", folder, *map(str, arguments)], stderr=DEVNULL)
+    process = psutil.Popen(
+        [*command, "--out", folder, *map(str, arguments)], stdout=DEVNULL, stderr=DEVNULL
+    )
     while process.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.2)
         if file.exists() and seen != (seen := file.stat().st_mtime_ns):

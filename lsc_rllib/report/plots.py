@@ -93,7 +93,9 @@ def by_clusters(variant: Variant) -> Figure:
     axes.boxplot(boxes, positions=places, manage_ticks=False, **lines)  # type: ignore[arg-type]
     axes.axhline(2 * (size - 1), color=VERMILION, linestyle="--", label="one hub for all")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set(title=f"{_name(variant)}, {size} agents", ylim=(0, None))
+    axes.set(
+        title=f"{_name(variant)}, {size} agents", ylim=(0, 1.1 * max(messages.max(), 2 * size))
+    )
     _finish(axes, "clusters", "messages in the step")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -10,7 +10,7 @@ from helpers import SMALL, STEPS, same_weights, trained_by, wait_for
 from ray.cluster_utils import Cluster
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from lsc_rllib import LSC, load_team
+from lsc_rllib import LSC, compare, load_team
 from lsc_rllib.envs.beacon import MOVES
 
 
@@ -89,6 +89,13 @@ def test_the_command_trains_on_a_cluster(cluster, tmp_path):
     ray.init(address=cluster.address)
     actors = ray._private.state.actors().values()
     assert len({actor["Address"]["NodeID"] for actor in actors}) == 2
+
+
+def test_a_study_runs_on_a_cluster(cluster, tmp_path):
+    settings = SMALL | {"seed": [0, 1], "steps": 200, "episodes": 1}
+    study = compare(tmp_path, address=cluster.address, **settings)
+    assert [result.status for result in study.results] == ["done", "done"]
+    assert len(ray.nodes()) == 2
 
 
 def test_remote_workers_keep_the_ratio_and_schedule_and_restore_apart(build, tmp_path):

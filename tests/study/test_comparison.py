@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -71,6 +72,11 @@ def test_a_killed_study_finishes_with_no_run_repeated_or_lost_and_shows_failures
     write_settings(file, SMALL | {"seed": [0, 1, 2, 3], "steps": 1000, "episodes": 2})
     arguments = ["compare", "--config", str(file), "--grid", "lr=1e-3,1e30", "--out", str(out)]
     command = [sys.executable, "-m", "lsc_rllib", *arguments]
+    with subprocess.Popen(command) as process:
+        wait_for(lambda: any(out.glob("runs/*")))
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert "unfinished" in (out / "report.html").read_text("utf-8")
     with subprocess.Popen(command) as process:
         wait_for(lambda: any(result.measures for result in read_results(out).values()))
         process.kill()
