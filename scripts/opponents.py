@@ -12,6 +12,7 @@ from pathlib import Path
 from ray import tune
 
 import lsc_rllib
+from lsc_rllib.catalog.methods import PRESETS
 
 
 def train(steps, every=0, **config):
@@ -62,6 +63,7 @@ def calibrate(args):
         env="battle_large_perception",
         env_config={"opponent": tune.grid_search(args.teams)},
         seed=tune.grid_search(args.seeds),
+        **dict(PRESETS["fast"].recipe),  # Not those tuned against `standard` itself.
     ):
         result = lsc_rllib.evaluate(trial.path)
         figures = (f"{key} {result[key]:.2f}" for key in ("win_rate", "kills", "deaths", "steps"))

@@ -25,7 +25,7 @@ def ranking(task: Task, measures: Sequence[str]) -> Figure:
         for place, variant in enumerate(task.variants):
             value, low, high = variant.estimate(measure)
             values = variant.values(measure)
-            axes.plot([low, high], [place] * 2, color=BLUE, linewidth=9, alpha=0.3)
+            axes.plot([low, high], [place] * 2, color=BLUE, lw=9, alpha=0.3, solid_capstyle="butt")
             axes.plot(values, [place] * len(values), ".", color="black", markersize=4)
             axes.plot(value, place, "|", color=BLUE, markersize=15, markeredgewidth=2.5)
             above = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "size": 8}
