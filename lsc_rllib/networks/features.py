@@ -11,7 +11,7 @@ from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.networks.sparse import index, link_sums
 from lsc_rllib.structure.links import Links
 
-# Measured: where skipping the zeros repays finding them.
+# About where skipping the zeros repays finding them.
 _MOST_FILLED, _LEAST_WIDTH = 0.2, 100
 
 

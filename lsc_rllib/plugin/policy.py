@@ -164,7 +164,7 @@ class LSCPolicy(TorchPolicyV2):
 
 
 def _clip(gradients: list[Tensor], limit: float) -> None:
-    """`clip_grad_norm_`, at a third of its cost."""
+    """`clip_grad_norm_`, less its sorting of tensors by device and type in every call."""
     norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
     if norm > limit:
         torch._foreach_mul_(gradients, limit / norm)

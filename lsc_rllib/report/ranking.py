@@ -12,7 +12,7 @@ import numpy as np
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.learning.measures import NAMES
 from lsc_rllib.options import unknown
-from lsc_rllib.report.results import Result
+from lsc_rllib.report.results import EPISODES, Result
 from lsc_rllib.report.statistics import LEAST_SEEDS, Estimate, chance_to_beat, differ, estimate
 
 _HIGHER_IS_BETTER = ("return", "reward_per_step", "kills", "win_rate", "kill_death_ratio", "margin")
@@ -75,7 +75,10 @@ class Task:
         self.sign = 1 if self.measure in _HIGHER_IS_BETTER else -1
         self.variants.sort(key=self._place)
 
-        options = _pairs(self.shared, [key for key in self.shared if key.startswith("env_config.")])
+        # No two tasks may share a title, which is all that tells them apart in a table.
+        named = [key for key in self.shared if key.startswith(("env_config.", "team_fn"))]
+        named += ["episodes"] if everything[0]["episodes"] != EPISODES else []
+        options = _pairs(self.shared, named)
         opponent = next((result.opponent for result in results if result.opponent), None)
         against = opponent and "env_config.opponent" not in self.shared
         parts = [self.shared["env"] + (f" against {opponent}" if against else ""), *options]

@@ -13,6 +13,7 @@ from lsc_rllib.options import Options
 
 FORMAT = 1
 FOLDER = "results"
+EPISODES = 50  # In a run's test, by default.
 
 
 class Result(Options):

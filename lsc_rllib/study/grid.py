@@ -15,7 +15,7 @@ from lsc_rllib.catalog.environments import OPPONENTS
 from lsc_rllib.catalog.teams import find_team
 from lsc_rllib.options import Options, name_of, resolve
 from lsc_rllib.plugin.envs import is_built_in
-from lsc_rllib.report.results import Result
+from lsc_rllib.report.results import EPISODES, Result
 from lsc_rllib.settings import dotted, merge, nested
 from lsc_rllib.study.plan import Plan, plan_run
 
@@ -38,7 +38,7 @@ class _Own(Options):
 def jobs_of(settings: Mapping[str, Any]) -> list[Job]:
     """Seed by seed, so that a study cut short has some of everything."""
     fixed = {"num_cpus_for_main_process": 1, **settings}
-    grid, episodes = fixed.pop("grid", None) or {}, fixed.pop("episodes", 50)
+    grid, episodes = fixed.pop("grid", None) or {}, fixed.pop("episodes", EPISODES)
     if not isinstance(grid, Mapping):
         raise ValueError(f"grid must give a list of values for each key, not {grid!r}.")
     axes = dict(dotted(grid))
@@ -50,6 +50,7 @@ def jobs_of(settings: Mapping[str, Any]) -> list[Job]:
     for key, values in axes.items():
         if not (_is_list(values) and len(values)):
             raise ValueError(f"{key} needs a list of values to try, not {values!r}.")
+    axes = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in axes.items()}
     if (count := prod(map(len, axes.values()))) > MOST_RUNS:
         raise ValueError(f"That is {count:,} runs, and a study takes at most {MOST_RUNS:,}.")
     own = _Own.parse({"seed": tuple(axes.pop("seed")), "episodes": episodes}, "setting")

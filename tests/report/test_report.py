@@ -15,7 +15,7 @@ FIXTURE = Path(__file__).parent.parent / "fixtures" / "study1"
 
 
 def runs(method, returns, **settings):
-    settings = {"env": "beacon", "method": method, "steps": 100, "episodes": 2} | settings
+    settings = {"env": "beacon", "method": method, "steps": 100, "episodes": 50} | settings
     return [
         Result(
             settings=settings,
@@ -69,7 +69,8 @@ def test_different_settings_are_never_pooled_and_different_games_never_ranked_to
     results = runs("lsc", [1], lr=0.1) + runs("lsc", [2], lr=0.2) + runs("lsc", [3])
     assert [label for label, _ in verdicts(results)] == ["lsc", "lsc lr=0.2", "lsc lr=0.1"]
     for other in ({"steps": 200}, {"episodes": 9}, {"env_config.map_size": 9}, {"env": "toy"}):
-        assert len(Study(runs("lsc", [1]) + runs("idqn", [1], **other)).tasks) == 2
+        tasks = Study(runs("lsc", [1]) + runs("idqn", [1], **other)).tasks
+        assert len({task.title for task in tasks}) == 2
 
 
 def test_merging_counts_a_run_once_and_a_finished_one_replaces_a_failed_one(tmp_path):

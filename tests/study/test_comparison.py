@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import toy
 from helpers import SMALL, wait_for
@@ -18,7 +19,7 @@ def names(**settings):
 
 
 def test_a_grid_is_every_combination_once():
-    grid = {"lr": [0.1, 0.2, 0.1], "env_config": {"team_size": [4, 8]}}
+    grid = {"lr": [0.1, 0.2, 0.1], "env_config": {"team_size": np.array([4, 8])}}
     jobs = jobs_of({"env": "beacon", "method": ["lsc", "idqn"], "grid": grid})
     assert len({job.result.name for job in jobs}) == len(jobs) == 2 * 2 * 2 * 5
     assert jobs[-1].asked["env_config"] == {"team_size": 8}
