@@ -28,17 +28,17 @@ def start_local_ray(**options: Any) -> None:
 
 def ensure_ray(address: str | None = None) -> None:
     """Where RLlib would start a Ray of its own, which reaches off the machine, start ours."""
-    if ray.is_initialized():
-        return
     if address and address != "local":
-        join_cluster(address)
+        _join_cluster(address)
+    elif ray.is_initialized():
+        return
     elif address or services.get_ray_address_from_environment(None, None) in (None, "local"):
         start_local_ray()
     else:
         ray.init()
 
 
-def join_cluster(address: str) -> None:
+def _join_cluster(address: str) -> None:
     """Connect to the head at HOST:PORT, or with "auto" to the cluster this machine is part of."""
     if address == "auto":
         address = services.get_ray_address_from_environment("auto", None)
@@ -49,4 +49,6 @@ def join_cluster(address: str) -> None:
         socket.create_connection((head.hostname, head.port), timeout=5).close()
     except (OSError, ValueError) as error:
         raise ConnectionError(f"Cannot reach a Ray head at {address}: {error}.") from None
+    if ray.is_initialized():
+        raise ValueError(f"Cannot join {address}: this process has a Ray. Leave the address out.")
     ray.init(address=address, logging_level=logging.WARNING)
