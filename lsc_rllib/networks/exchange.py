@@ -76,7 +76,7 @@ class Custom(nn.Module):
 
     def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
         if isinstance(links, AllPairs):
-            _largest_group(links)
+            _largest(np.bincount(links.groups))
         senders, receivers, count = links.listed()
         sent = messages.index_select(0, index(senders, messages))
         heard = self.module(sent, index(receivers, messages), states)
@@ -88,8 +88,9 @@ class Custom(nn.Module):
 AGGREGATORS: dict[str, Aggregator] = {"sum": Sum, "attention": Attention}
 
 
-def _largest_group(links: AllPairs) -> int:
-    if (size := int(np.bincount(links.groups).max(initial=1))) > ATTENTION_LIMIT:
+def _largest(sizes: np.ndarray) -> int:
+    """Of groups whose every pair takes memory. One past the limit is refused."""
+    if (size := int(sizes.max(initial=1))) > ATTENTION_LIMIT:
         raise ValueError(f"At most {ATTENTION_LIMIT} can all attend to each other, not {size}.")
     return size
 
@@ -97,7 +98,7 @@ def _largest_group(links: AllPairs) -> int:
 def _attend_to_all(queries: Tensor, keys: Tensor, messages: Tensor, links: AllPairs) -> Tensor:
     """By matrix products, with each group padded to the largest."""
     places, sizes = links.places, np.bincount(links.groups, minlength=links.num_groups)
-    side = _largest_group(links)
+    side = _largest(sizes)
     slots = Links(np.arange(len(places)), links.groups * side + places, len(sizes) * side)
     queries, keys, padded = (
         link_sums(values, slots).view(len(sizes), side, values.shape[1])

@@ -63,7 +63,7 @@ def split_image(features: Tensor, spaces: Spaces) -> tuple[Tensor, Tensor]:
     n, (rows, columns, channels) = len(features), image_shape(spaces)
     image, rest = features[:, : spaces.main_width], features[:, spaces.main_width :]
     if spaces.round_view:
-        cells = torch.as_tensor(spaces.cells, device=features.device)
+        cells = index(spaces.cells, features)
         square = features.new_zeros(n, rows * columns, channels)
         image = square.index_copy_(1, cells, image.reshape(n, len(cells), channels))
     # Channels stay last in memory throughout, which is the faster layout.

@@ -70,8 +70,9 @@ def _draw(axes: Axes, scene: Scene, architecture: Architecture, size: float) -> 
         look: Any = {"facecolors": (SKY, 0.12), "edgecolors": (SKY, 0.7), "linewidths": 0.7}
         where: Any = {"units": "xy", "offsets": heads, "offset_transform": axes.transData}
         axes.add_collection(EllipseCollection(across, across, 0, **where, **look), autolim=False)
-    for links, colour, width in ((scene.links, "#777", 0.7), (scene.head_links, ORANGE, 1.6)):
-        thin = min(1, max(0.02, (30 if colour == ORANGE else 200) / max(len(links), 1)) ** 0.5)
+    kinds = (scene.links, "#777", 0.7, 200), (scene.head_links, ORANGE, 1.6, 30)
+    for links, colour, width, crowd in kinds:
+        thin = min(1, max(0.02, crowd / max(len(links), 1)) ** 0.5)
         lines = LineCollection([*own[links]], colors=colour, linewidths=width * thin, alpha=thin)
         axes.add_collection(lines, autolim=False)
     dots: Any = axes.scatter

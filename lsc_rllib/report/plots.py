@@ -57,12 +57,11 @@ def curves(task: Task, measure: str) -> Figure:
             every = (place % len(steps), len(COLOURS))  # Staggered, to show lines that coincide.
             axes.plot(steps, value, marker=marker, markevery=every, c=colour, label=_name(variant))
         _finish(axes, "training steps", measure)
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
 def against_messages(task: Task) -> Figure:
-    figure = Figure((9, 3.4), layout="constrained")
+    figure = Figure((9, max(3.4, 0.35 * len(task.variants))), layout="constrained")
     axes = figure.subplots()
     for place, variant in enumerate(task.variants):
         x, (y, low, high) = variant.estimate("messages").value, variant.estimate(task.measure)
@@ -73,8 +72,6 @@ def against_messages(task: Task) -> Figure:
     axes.set_xscale("symlog", linthresh=10)
     axes.set_xlim(-1, max(10, 2 * axes.dataLim.x1))
     _finish(axes, "messages a step, of the whole team", task.measure)
-    figure.set_figheight(max(3.4, 0.35 * len(task.variants)))
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
@@ -97,7 +94,6 @@ def by_clusters(variant: Variant) -> Figure:
         title=f"{_name(variant)}, {size} agents", ylim=(0, 1.1 * max(messages.max(), 2 * size))
     )
     _finish(axes, "clusters", "messages in the step")
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
@@ -106,6 +102,7 @@ def _finish(axes: Axes, x: str, y: str) -> None:
     axes.xaxis.set_major_formatter(_THOUSANDS)
     axes.yaxis.set_major_formatter(_THOUSANDS)
     axes.grid(alpha=0.3)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _name(variant: Variant) -> str:

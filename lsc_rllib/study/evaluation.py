@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from lsc_rllib.learning.measures import summarise
-from lsc_rllib.study.match import Code, Match, Source
+from lsc_rllib.learning.recipe import Code
+from lsc_rllib.study.match import Match, Source
 
 
 def evaluate(

@@ -1,6 +1,6 @@
 """A trained team at play, greedily and without Ray."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from lsc_rllib.catalog.teams import companions, load_team
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.learning.measures import Measures
 from lsc_rllib.learning.player import Decider, decide_at_random
+from lsc_rllib.learning.recipe import Code
 from lsc_rllib.learning.rollout import Rollout, Turn
 from lsc_rllib.options import name_of, unknown
 from lsc_rllib.plugin.envs import find_creator, is_registered, open_scenario
@@ -19,7 +20,6 @@ from lsc_rllib.team import Team, read_header
 
 _WORLDS = 16
 Source = Team | str | Path
-Code = str | Callable[..., Any]
 
 
 class Match:

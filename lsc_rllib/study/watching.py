@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lsc_rllib.files import drafting
-from lsc_rllib.learning.player import Decision
+from lsc_rllib.networks.team_network import Wiring
 from lsc_rllib.report.scenes import Scene
 from lsc_rllib.structure.chain import Chain
 from lsc_rllib.structure.clusters import Clusters
@@ -53,7 +53,7 @@ def record(match: Match, steps: int) -> list[Scene]:
         wiring = decision.wiring
         heads = wiring.heads if isinstance(wiring, Clusters | Chain) else np.zeros(0, int)
         messages = int(wiring.load().sum()) if wiring else 0
-        links = _links(decision)
+        links = _links(wiring)
         scenes.append(Scene(own, decision.weights, heads, *links, messages, teams, landmarks))
     return scenes
 
@@ -62,10 +62,10 @@ def _flat(positions: np.ndarray) -> np.ndarray:
     return np.pad(positions[:, :2], [(0, 0), (0, max(0, 2 - positions.shape[1]))])
 
 
-def _links(decision: Decision) -> tuple[np.ndarray, np.ndarray]:
+def _links(wiring: Wiring | None) -> tuple[np.ndarray, np.ndarray]:
     """[E, 2] agents that talk, and [K, 2] heads that do."""
     none = np.zeros((0, 2), int)
-    match wiring := decision.wiring:
+    match wiring:
         case None:
             return none, none
         case Clusters():
