@@ -24,7 +24,7 @@ from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.options import Options
 from lsc_rllib.structure.cbrp import check_positions
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "team.safetensors"
 _KEY = "lsc_rllib"
 Name = TypeVar("Name", bound=Hashable)

@@ -1,6 +1,6 @@
 """Slow, literal versions of the rules in docs/algorithm.md, for one team."""
 
-from math import dist
+from math import dist, pi
 
 import torch
 
@@ -29,9 +29,21 @@ def elect(positions, weights, radius, previous):
     return [i in heads for i in everyone]
 
 
-def heard(round, senders, state):
+def turned(message, offset, wavelength):
+    """In two dimensions."""
+    pairs = message.view(-1, 2)
+    k = torch.arange(len(pairs), dtype=message.dtype)
+    bearings, lengths = k * pi * (3 - 5**0.5), wavelength * 10 ** (k / k[-1])
+    angles = 2 * pi * (offset[0] * bearings.cos() + offset[1] * bearings.sin()) / lengths
+    (x, y), cos, sin = pairs.T, angles.cos(), angles.sin()
+    return torch.stack([x * cos - y * sin, x * sin + y * cos], 1).flatten()
+
+
+def heard(round, senders, state, offsets, wavelength):
     """What one receiver makes of its links, with one network call for each."""
     messages = [round.message(torch.cat(sender)) for sender in senders]
+    if wavelength:
+        messages = [turned(*link, wavelength) for link in zip(messages, offsets, strict=True)]
     shares = [1] * len(messages)
     if isinstance(round.aggregate, Attention) and messages:
         query, key = round.aggregate.query, round.aggregate.key
@@ -53,7 +65,9 @@ def action_values(method, network, views, positions, is_head):
 
     def receive(round, j, senders, inputs, state):
         sent.extend((i, j) for i in senders if i != j)
-        return heard(round, [[each[i] for each in inputs] for i in senders], state)
+        known = [[each[i] for each in inputs] for i in senders]
+        offsets = [(positions[i] - positions[j]).tolist() for i in senders]
+        return heard(round, known, state, offsets, network.architecture.offset_wavelength)
 
     def others(j, among):
         return [i for i in among if i != j]

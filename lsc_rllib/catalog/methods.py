@@ -41,6 +41,18 @@ class Preset(NamedTuple):
 
 
 _BEACON = {"gamma": 0.5, "lr": 1e-3, "schedule_steps": 30_000, "encoder": "mlp"}
+_BATTLE = {
+    "offset_wavelength": 12,
+    "gamma": 0.9,
+    "lr": 1e-3,
+    "muon": True,
+    "clip_rewards": 0.5,  # A kill pays 25 hits, to whoever happens to strike last.
+    "tau": 0.02,
+    "double_q": False,
+    "train_batch_size": 16,
+    "epsilon_curve": ((0, 1), (0.05, 0.15), (0.4, 0.03)),
+    "lr_curve": ((0.25, 1), (1, 0.03)),
+}
 
 PRESETS = {
     "fast": Preset(
@@ -70,22 +82,15 @@ PRESETS = {
         ),
         {
             "beacon": _BEACON,
-            "battle_large_perception": {
-                "gamma": 0.9,
-                "lr": 1e-3,
-                "tau": 0.02,
-                "double_q": False,
-                "train_batch_size": 16,
+            "battle_large_perception": _BATTLE
+            | {
+                "clip_rewards": 1,
+                "replay_ratio": 0.5,
                 # With less exploration than this in replay, a team that wins soon unlearns it.
                 "epsilon_curve": ((0, 1), (0.05, 0.25), (0.5, 0.1)),
                 "lr_curve": ((0.125, 1), (0.5, 0.25), (1, 0.02)),
             },
-            "battle_small_perception": {
-                "gamma": 0.9,
-                "replay_ratio": 4,
-                "train_batch_size": 32,
-                "epsilon_curve": ((0, 1), (0.15, 0.01)),
-            },
+            "battle_small_perception": _BATTLE,
         },
     ),
     "paper": Preset(

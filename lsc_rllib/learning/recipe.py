@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, StrictBool
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.networks.architecture import PARTS, Architecture, Method, Parts, Sizes
@@ -30,7 +30,10 @@ Curve = Annotated[
 
 
 class Recipe(Sizes):
-    """docs/configuration.md describes each setting."""
+    """docs/configuration.md describes each setting.
+
+    A default here is what holds for a run that was saved before there was such a setting.
+    """
 
     encoder: Code
     topology: Code | None = None
@@ -41,6 +44,8 @@ class Recipe(Sizes):
     n_step: PositiveInt
     double_q: bool
     grad_clip: PositiveFloat | None
+    muon: bool = False
+    clip_rewards: PositiveFloat | StrictBool | None = None
     train_batch_size: PositiveInt
     replay_ratio: PositiveFloat
     replay_bytes: PositiveInt
@@ -48,6 +53,16 @@ class Recipe(Sizes):
     schedule_steps: PositiveInt
     epsilon_curve: Curve
     lr_curve: Curve
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {key: of.default for key, of in cls.model_fields.items() if not of.is_required()}
+
+    def clipped(self, rewards: np.ndarray) -> np.ndarray:
+        """As RLlib reads `clip_rewards`."""
+        if (limit := self.clip_rewards) is True:
+            return np.sign(rewards)
+        return rewards.clip(-limit, limit) if limit else rewards
 
     def epsilon_at(self, steps: int) -> float:
         return self._read(self.epsilon_curve, steps)
@@ -69,6 +84,8 @@ class Recipe(Sizes):
         custom = {part: name_of(code) for part, code in self.parts().items()}
         fields = dict(method) | {key: getattr(self, key) for key in Sizes.model_fields} | chosen
         fields |= dict.fromkeys(custom, "custom")
+        if fields["topology"] == "none":
+            fields["offset_wavelength"] = None
         return Architecture(**fields, spaces=spaces, custom=custom)
 
     def _read(self, curve: _Points, steps: int) -> float:

@@ -1,5 +1,6 @@
 """Replay of whole team steps, each observation stored once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,14 @@ class Replay:
     allocated once: arrays of every size coming and going would fragment the heap.
     """
 
-    def __init__(self, capacity: int, n_step: int, gamma: float) -> None:
-        self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
+    def __init__(
+        self,
+        capacity: int,
+        n_step: int,
+        gamma: float,
+        clip: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        self._capacity, self._n_step, self._gamma, self._clip = capacity, n_step, gamma, clip
         self._rings: dict[str, np.ndarray] = {}
         self._room = self._rows = 0  # Rows that fit, and rows so far.
         self._steps = np.zeros(1, _STEP)
@@ -122,7 +129,7 @@ class Replay:
         rings, sizes = self._rings, passed["sizes"]
         slots = agents.ids * batch + agents.rows
         next_slots = next_agents.ids * batch + next_agents.rows
-        rewards = rings["rewards"][on_the_way] * (self._gamma**powers).repeat(sizes)
+        rewards = self._clip(rings["rewards"][on_the_way]) * (self._gamma**powers).repeat(sizes)
         returns = np.bincount(rings["ids"][on_the_way] * batch + rows.repeat(sizes), rewards)
         successors = np.full(max(len(returns), next_slots.max(initial=0) + 1), -1)
         successors[next_slots] = np.arange(len(next_slots))

@@ -25,10 +25,6 @@ class Method(Options):
     def elects(self) -> bool:
         return self.topology in ("hierarchy", "chain")
 
-    @property
-    def needs_positions(self) -> bool:
-        return self.elects or self.topology == "neighbours"
-
 
 class Sizes(Options):
     """The part of an architecture that users set; docs/configuration.md describes each."""
@@ -40,6 +36,7 @@ class Sizes(Options):
     hiddens: tuple[PositiveInt, ...]
     weight_embedding_size: PositiveInt
     weight_hiddens: tuple[PositiveInt, ...]
+    offset_wavelength: float | None = Field(None, ge=1e-9, le=1e9)
 
 
 class Architecture(Method, Sizes):
@@ -50,7 +47,11 @@ class Architecture(Method, Sizes):
     custom: dict[str, str] = Field(default_factory=dict)
 
     def check_world(self, dimensions: int, team_size: int) -> None:
-        if self.needs_positions and not dimensions:
+        if self.offset_wavelength and self.message_size % 2:
+            raise ValueError(f"Offsets need an even message_size, not {self.message_size}.")
+        if self.offset_wavelength and not dimensions:
+            raise ValueError("With offset_wavelength set, messages need the agents' positions.")
+        if (self.elects or self.topology == "neighbours") and not dimensions:
             raise ValueError(
                 "This method needs the agents' positions. Put them in infos[agent]['position'], "
                 "set position_fn, or choose idqn, star, fc or tarmac, which need none."

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lsc_rllib.networks.layers import Dense, norm
+from lsc_rllib.networks.offsets import Places
 from lsc_rllib.networks.sparse import index, link_dots, link_sums
 from lsc_rllib.structure.links import AllPairs, Links
 
@@ -15,6 +17,21 @@ from lsc_rllib.structure.links import AllPairs, Links
 Aggregator = Callable[[int, int], nn.Module]
 ATTENTION_LIMIT = 4096  # Nodes that all attend to each other, which takes n × n memory.
 _KEY_SIZE = 16
+
+
+class Nodes(NamedTuple):
+    """One end of a round's links."""
+
+    states: Tensor  # [n, H]
+    places: Places
+
+    def at(self, nodes: np.ndarray) -> "Nodes":
+        chosen = index(nodes, self.states)
+        return Nodes(self.states.index_select(0, chosen), self.places.at(chosen))
+
+    def knowing(self, *states: Tensor) -> "Nodes":
+        """The same nodes, with these states side by side."""
+        return Nodes(torch.cat(states, 1) if len(states) > 1 else states[0], self.places)
 
 
 class Round(nn.Module):
@@ -28,23 +45,23 @@ class Round(nn.Module):
         self.aggregate = aggregator(size, receiver)
         self.norm = norm(size, layer_norm)
 
-    def forward(self, senders: Tensor, receivers: Tensor, links: Links | AllPairs) -> Tensor:
-        messages = self.message.forward(senders)  # As in `Dense`.
+    def forward(self, senders: Nodes, receivers: Nodes, links: Links | AllPairs) -> Tensor:
+        messages = senders.places.leave(self.message.forward(senders.states))  # As in `Dense`.
         return self.norm.forward(self.aggregate.forward(messages, receivers, links))
 
 
 class Sum(nn.Module):
-    """From messages [S, M] and receivers' states [R, H], what each receiver gets [R, M]."""
+    """From messages [S, M] as they left, what each receiver gets [R, M] in its own frame."""
 
     def __init__(self, size: int, receiver: int) -> None:
         super().__init__()
 
-    def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
+    def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
         if isinstance(links, AllPairs):
             pooling = Links(np.arange(len(messages)), links.groups, links.num_groups)
-            totals = link_sums(messages, pooling)
-            return totals.index_select(0, index(links.groups, messages)) - messages
-        return link_sums(messages, links)
+            totals = link_sums(messages, pooling).index_select(0, index(links.groups, messages))
+            return nodes.places.reach(totals - messages)
+        return nodes.places.reach(link_sums(messages, links))
 
 
 class Attention(nn.Module):
@@ -55,16 +72,15 @@ class Attention(nn.Module):
         self.query = nn.Linear(receiver, _KEY_SIZE)
         self.key = nn.Linear(size, _KEY_SIZE, bias=False)  # The softmax would cancel a bias.
 
-    def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
-        queries, keys = self.query(states) * _KEY_SIZE**-0.5, self.key(messages)
+    def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
+        queries, places = self.query(nodes.states) * _KEY_SIZE**-0.5, nodes.places
+        if places.turns is None:
+            keys = self.key(messages)
+        else:  # q · K reach(m) = leave(Kᵀ q) · m, which needs no key for each link.
+            queries, keys = places.leave(queries @ self.key.weight), messages
         if isinstance(links, AllPairs):
-            return _attend_to_all(queries, keys, messages, links)
-        scores, receivers = link_dots(keys, queries, links), index(links.receivers, messages)
-        best = scores.new_full((links.num_receivers,), -inf)
-        best.scatter_reduce_(0, receivers, scores.detach(), "amax")
-        shares = (scores - best.index_select(0, receivers)).exp()
-        total = torch.zeros_like(best).index_add_(0, receivers, shares).clamp(min=1)
-        return link_sums(messages, links, shares) / total[:, None]
+            return places.reach(_attend_to_all(queries, keys, messages, links))
+        return places.reach(_attend(queries, keys, messages, links))
 
 
 class Custom(nn.Module):
@@ -74,12 +90,12 @@ class Custom(nn.Module):
         super().__init__()
         self.module = aggregator(size, receiver)
 
-    def forward(self, messages: Tensor, states: Tensor, links: Links | AllPairs) -> Tensor:
+    def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
         if isinstance(links, AllPairs):
             _largest(np.bincount(links.groups))
         senders, receivers, count = links.listed()
-        sent = messages.index_select(0, index(senders, messages))
-        heard = self.module(sent, index(receivers, messages), states)
+        sent, to = messages.index_select(0, index(senders, messages)), index(receivers, messages)
+        heard = self.module(nodes.places.at(to).reach(sent), to, nodes.states)
         if heard.shape != (expected := (count, messages.shape[1])):
             raise ValueError(f"An aggregator must return shape {expected}, not {[*heard.shape]}.")
         return heard
@@ -93,6 +109,15 @@ def _largest(sizes: np.ndarray) -> int:
     if (size := int(sizes.max(initial=1))) > ATTENTION_LIMIT:
         raise ValueError(f"At most {ATTENTION_LIMIT} can all attend to each other, not {size}.")
     return size
+
+
+def _attend(queries: Tensor, keys: Tensor, messages: Tensor, links: Links) -> Tensor:
+    scores, receivers = link_dots(keys, queries, links), index(links.receivers, messages)
+    best = scores.new_full((links.num_receivers,), -inf)
+    best.scatter_reduce_(0, receivers, scores.detach(), "amax")
+    shares = (scores - best.index_select(0, receivers)).exp()
+    total = torch.zeros_like(best).index_add_(0, receivers, shares).clamp(min=1)
+    return link_sums(messages, links, shares) / total[:, None]
 
 
 def _attend_to_all(queries: Tensor, keys: Tensor, messages: Tensor, links: AllPairs) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from lsc_rllib.networks.exchange import Round
+from lsc_rllib.networks.exchange import Nodes, Round
 from lsc_rllib.networks.layers import Dense
 from lsc_rllib.networks.sparse import index
 from lsc_rllib.structure.chain import Chain
@@ -31,12 +31,12 @@ class Hierarchy(nn.Module):
         self.global_view = Dense(2 * message, message)
         self.down = make_round(2 * message + embedding, embedding)
 
-    def forward(self, embeddings: Tensor, clusters: Clusters) -> Tensor:
-        v = embeddings.index_select(0, index(clusters.heads, embeddings))
-        c = self.cluster_view(torch.cat([self.up(embeddings, v, clusters.up), v], 1))
-        others = self.across(torch.cat([c, v], 1), c, clusters.across)
+    def forward(self, agents: Nodes, clusters: Clusters) -> Tensor:
+        v, _ = heads = agents.at(clusters.heads)
+        c = self.cluster_view(torch.cat([self.up(agents, heads, clusters.up), v], 1))
+        others = self.across(heads.knowing(c, v), heads.knowing(c), clusters.across)
         g = self.global_view(torch.cat([others, c], 1))
-        return self.down(torch.cat([g, c, v], 1), embeddings, clusters.down)
+        return self.down(heads.knowing(g, c, v), agents, clusters.down)
 
 
 class Star(nn.Module):
@@ -48,10 +48,10 @@ class Star(nn.Module):
         self.cluster_view = Dense(message + embedding, message)
         self.down = make_round(message + embedding, embedding)
 
-    def forward(self, embeddings: Tensor, clusters: Clusters) -> Tensor:
-        v = embeddings.index_select(0, index(clusters.heads, embeddings))
-        c = self.cluster_view(torch.cat([self.up(embeddings, v, clusters.up), v], 1))
-        return self.down(torch.cat([c, v], 1), embeddings, clusters.down)
+    def forward(self, agents: Nodes, clusters: Clusters) -> Tensor:
+        v, _ = hubs = agents.at(clusters.heads)
+        c = self.cluster_view(torch.cat([self.up(agents, hubs, clusters.up), v], 1))
+        return self.down(hubs.knowing(c, v), agents, clusters.down)
 
 
 class Hops(nn.Module):
@@ -63,10 +63,10 @@ class Hops(nn.Module):
         self.rounds = nn.ModuleList(make_round(size, size) for size in sizes)
         self.updates = nn.ModuleList(Dense(message + size, message) for size in sizes)
 
-    def forward(self, h: Tensor, graph: Graph) -> Tensor:
+    def forward(self, h: Nodes, graph: Graph) -> Tensor:
         for round, update in zip(self.rounds, self.updates, strict=True):
-            h = update(torch.cat([round(h, h, graph.links), h], 1))
-        return h
+            h = h.knowing(update(torch.cat([round(h, h, graph.links), h.states], 1)))
+        return h.states
 
 
 class Relay(nn.Module):
@@ -79,10 +79,10 @@ class Relay(nn.Module):
         # Bounded, or the sums would grow with each group along the chain.
         self.update = nn.Sequential(nn.Linear(2 * message, message), nn.Tanh())
 
-    def forward(self, embeddings: Tensor, chain: Chain) -> Tensor:
-        states = self.start(embeddings).clone()
-        for agents, links in chain.waves:
-            members = index(agents, states)
-            h = states.index_select(0, members)
-            states.index_copy_(0, members, self.update(torch.cat([self.round(h, h, links), h], 1)))
+    def forward(self, agents: Nodes, chain: Chain) -> Tensor:
+        states, _ = agents = agents.knowing(self.start(agents.states).clone())
+        for members, links in chain.waves:
+            h = agents.at(members)
+            updated = self.update(torch.cat([self.round(h, h, links), h.states], 1))
+            states.index_copy_(0, index(members, states), updated)
         return states

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.architecture import Architecture, Parts
-from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Round
+from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Nodes, Round
 from lsc_rllib.networks.features import Features
 from lsc_rllib.networks.layers import Encoder, q_head
+from lsc_rllib.networks.offsets import Places
 from lsc_rllib.networks.passing import Hierarchy, Hops, Relay, Star
 from lsc_rllib.networks.sparse import index
 from lsc_rllib.structure.cbrp import Election, elect
@@ -56,11 +57,14 @@ class QNetwork(nn.Module):
         self.passing = _passing(arch, parts)
         inputs = arch.embedding_size + (arch.message_size if self.passing else 0)
         self.head = q_head(inputs, arch.hiddens, arch.spaces.actions)
+        self._wavelength, self._size = arch.offset_wavelength, arch.message_size
 
-    def forward(self, features: Features, wiring: Wiring | None) -> Tensor:
-        known = self.encoder(features)
+    def forward(self, features: Features, positions: np.ndarray, wiring: Wiring | None) -> Tensor:
+        known, places = self.encoder(features), Places()
+        if self._wavelength:
+            places = Places.of(positions, self._wavelength, self._size, known)
         if self.passing is not None:
-            known = torch.cat([known, self.passing(known, wiring)], 1)
+            known = torch.cat([known, self.passing(Nodes(known, places), wiring)], 1)
         return self.head(known)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
@@ -118,7 +122,7 @@ class TeamNetwork(nn.Module):
                 election = elect(near, weights, heads)
                 heads = election.heads
             wiring = self._wire(agents, heads, near)
-        action_q = self.q(features, wiring)
+        action_q = self.q(features, agents.positions, wiring)
         if arch.spaces.masked:
             forbidden = index(agents.views[:, -arch.spaces.actions :] == 0, action_q)
             action_q = action_q.masked_fill(forbidden, -inf)

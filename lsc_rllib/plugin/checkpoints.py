@@ -20,7 +20,7 @@ from ray.tune import Checkpoint, Tuner
 from lsc_rllib.files import drafting
 from lsc_rllib.team import FILE_NAME
 
-FORMAT = 2
+FORMAT = 3
 STATE_FILE = "algorithm_state.pkl"
 _INFO_FILE = "rllib_checkpoint.json"
 

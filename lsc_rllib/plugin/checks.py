@@ -32,7 +32,6 @@ _FIXED = {
     "input_": "",
     "output": "",
     "observation_filter": "",
-    "clip_rewards": "",
 }
 _FIXED_INSIDE = {
     "model": _SIZES,

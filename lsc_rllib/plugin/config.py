@@ -171,7 +171,7 @@ class LSCConfig(AlgorithmConfig):
         fitted["model"] = self.model | {"custom_model": saved["model"]["custom_model"]}
         if not torch.cuda.is_available():
             fitted |= {"num_gpus": 0, "num_gpus_per_env_runner": 0}
-        return fitted
+        return Recipe.defaults() | fitted
 
     def _anchored_env_config(self) -> dict[str, Any]:
         # A Tune trial runs in a folder of its own.

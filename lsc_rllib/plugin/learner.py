@@ -18,7 +18,8 @@ class Learner:
     def __init__(self, policy: LSCPolicy, share: float) -> None:
         """`share` is its part of `replay_bytes`."""
         self.policy, recipe = policy, policy.recipe
-        self.replay = Replay(int(share * recipe.replay_bytes), recipe.n_step, recipe.gamma)
+        capacity = int(share * recipe.replay_bytes)
+        self.replay = Replay(capacity, recipe.n_step, recipe.gamma, recipe.clipped)
         self.lost = 0  # Steps that replay held before a restore, until it is refilled.
         self._collected = 0  # Environment steps.
         self._owed = 0.0  # Team steps still to train on.

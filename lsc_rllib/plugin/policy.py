@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.losses import td_losses
+from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
 from lsc_rllib.learning.player import Decision, decide
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.learning.replay import Transitions
@@ -47,6 +48,7 @@ class LSCPolicy(TorchPolicyV2):
         # Listed once: walking the modules costs more than a small update's arithmetic.
         self._online: list[Tensor] = list(self.model.parameters())
         self._target: list[Tensor] = list(self.target_model.parameters())
+        self._matrices = hidden_matrices(self.model.network.q) if self.recipe.muon else []
 
     def optimizer(self) -> torch.optim.Optimizer:
         """One parameter group for each network."""
@@ -116,10 +118,8 @@ class LSCPolicy(TorchPolicyV2):
         for group in optimizer.param_groups:
             group["lr"] = self.recipe.lr_at(self.global_timestep)
             if self.recipe.grad_clip:  # Apart, or one loss would scale the other's gradient.
-                _clip(
-                    [p.grad for p in group["params"] if p.grad is not None], self.recipe.grad_clip
-                )
-        optimizer.step()
+                clip(group["params"], self.recipe.grad_clip)
+        step(optimizer, self._matrices)
         for parameter in self._online:
             parameter.grad = None
         with torch.no_grad():
@@ -161,13 +161,6 @@ class LSCPolicy(TorchPolicyV2):
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
         self.target_model.load_state_dict(weights)
         self._streams.set_state(state.get("streams", {}))
-
-
-def _clip(gradients: list[Tensor], limit: float) -> None:
-    """`clip_grad_norm_`, less its sorting of tensors by device and type in every call."""
-    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-    if norm > limit:
-        torch._foreach_mul_(gradients, limit / norm)
 
 
 def _copy_weights(model: LSCModel) -> Weights:

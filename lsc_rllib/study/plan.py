@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
+from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.options import Options
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.settings import merge, read_settings
@@ -62,7 +63,7 @@ def _earlier_settings(folder: Path | None, asked: Mapping[str, Any]) -> dict[str
         if "env" not in asked:
             raise ValueError(f"There is no run to resume: {folder} has no {SETTINGS_FILE}.")
         return {}
-    earlier = {"preset": "fast"} | read_settings(folder / SETTINGS_FILE)
+    earlier = {"preset": "fast"} | Recipe.defaults() | read_settings(folder / SETTINGS_FILE)
     for key in _IDENTITY:
         if key in asked and asked[key] != earlier.get(key):
             raise ValueError(f"The run in {folder} has {key}={earlier.get(key)}, not {asked[key]}.")

@@ -22,10 +22,16 @@ def in_a_line(xs):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
-    ("sizes", "layer_norm"), [([1], True), ([20], False), ([12, 0, 1, 30], True)]
+    ("sizes", "settings"),
+    [
+        ([1], {}),
+        ([20], {"layer_norm": False}),
+        ([12, 0, 1, 30], {}),
+        ([9, 0, 1, 20], {"offset_wavelength": 12}),
+    ],
 )
-def test_the_batch_equals_a_loop_over_links_in_values_gradients_and_load(method, sizes, layer_norm):
-    net = network(method, layer_norm=layer_norm).double()
+def test_the_batch_equals_a_loop_over_links_in_values_gradients_and_load(method, sizes, settings):
+    net = network(method, **settings).double()
     agents = random_agents(np.random.default_rng(0), sizes)
     output = act(net, agents)
 
@@ -136,7 +142,8 @@ def test_stored_heads_are_used_as_they_are():
 @pytest.mark.parametrize("method", METHODS)
 def test_nobody_alive(method, preset):
     spaces = SMALL_PERCEPTION.spaces
-    assert act(network(method, spaces, preset), Agents.nobody(spaces)).action_q.shape == (0, 21)
+    net = network(method, spaces, preset, offset_wavelength=12)
+    assert act(net, Agents.nobody(spaces)).action_q.shape == (0, 21)
 
 
 def test_convolutions_see_the_view_as_an_image():

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+from helpers import network, random_agents
+from torch import nn
+from torch.testing import assert_close
+
+from lsc_rllib.catalog.methods import METHODS
+from lsc_rllib.networks.offsets import waves
+
+
+class Largest(nn.Module):
+    """Not linear, so it cannot be turned after the fact."""
+
+    def __init__(self, size, state):
+        super().__init__()
+
+    def forward(self, messages, receivers, states):
+        out = messages.new_zeros(len(states), messages.shape[1])
+        return out.scatter_reduce(0, receivers[:, None].expand_as(messages), messages, "amax")
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [*((method, {}) for method in METHODS if method != "idqn"), ("fc", {"aggregator": Largest})],
+)
+def test_messages_tell_offsets_and_never_where_the_origin_is(method, settings, dimensions):
+    net, rng = network(method, offset_wavelength=12, **settings), np.random.default_rng(0)
+    agents, positions = random_agents(rng, [12]), rng.uniform(0, 8, (12, dimensions))
+    here, far_away, mirrored = (
+        net(agents._replace(positions=places), np.arange(12) < 2).action_q
+        for places in (positions, positions + 5e6, -positions)
+    )
+    assert_close(here, far_away)
+    assert not torch.allclose(here, mirrored, atol=1e-3)
+
+
+def test_waves_run_from_the_wavelength_to_ten_times_it_in_every_direction():
+    frequencies = waves(12, 32, 3)
+    lengths = 1 / np.linalg.norm(frequencies, axis=0)
+    assert lengths[[0, -1]] == pytest.approx([12, 120])
+    assert np.linalg.norm(frequencies * lengths, -2) > 2.5  # 3.3 if perfectly even.
+
+
+@pytest.mark.parametrize(
+    ("size", "dimensions", "cause"), [(64, 0, "need the agents' positions"), (7, 2, "even")]
+)
+def test_what_offsets_need_is_asked_only_of_methods_that_send(size, dimensions, cause):
+    settings = {"offset_wavelength": 12, "message_size": size}
+    network("idqn", **settings).architecture.check_world(dimensions, 8)
+    with pytest.raises(ValueError, match=cause):
+        network("fc", **settings).architecture.check_world(dimensions, 8)
