@@ -4,6 +4,7 @@ import argparse
 import shlex
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic_core import to_json
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, OPPONENTS
 from lsc_rllib.catalog.methods import METHODS, PRESETS
-from lsc_rllib.catalog.teams import companions, find_team, load_team
+from lsc_rllib.catalog.teams import SHIPPED, companions, find_team, load_team
 from lsc_rllib.files import write_together
 from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import Options
@@ -120,8 +121,9 @@ def _evaluate(args: argparse.Namespace) -> int:
 
 
 def _watch(args: argparse.Namespace) -> int:
-    steps = watch(out=args.out, steps=args.steps, fps=args.fps, **_playing(args))
-    print(f"Wrote {steps} steps to {args.out}.")
+    out = args.out or f"episode-{datetime.now():%Y%m%d-%H%M%S}.gif"
+    steps = watch(out=out, steps=args.steps, fps=args.fps, **_playing(args))
+    print(f"Wrote {steps} steps to {out}.")
     return 0
 
 
@@ -148,7 +150,8 @@ def _list(args: argparse.Namespace) -> int:
         "Environments (--env)": {name: row.summary for name, row in ENVIRONMENTS.items()},
         "Methods (--method)": {name: row.summary for name, row in METHODS.items()},
         "Presets (--preset)": {name: row.summary for name, row in PRESETS.items()},
-        "Opponents (--set env_config.opponent=NAME, or a path to a team)": OPPONENTS,
+        "Opponents (--set env_config.opponent=NAME, a path to a team, or a list)": OPPONENTS,
+        "Teams (lsc watch NAME)": SHIPPED,
     }
     for title, rows in sections.items():
         print(title, *(f"  {name:<25}{summary}" for name, summary in rows.items()), "", sep="\n")
@@ -207,7 +210,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("watch", _watch, "Film an episode, with its heads, clusters and links.")
     add_playing(sub)
-    sub.add_argument("--out", type=Path, metavar="FILE", required=True, help="a .gif or .mp4")
+    sub.add_argument("--out", type=Path, metavar="FILE", help="a .gif or .mp4; default: a new .gif")
     sub.add_argument("--steps", type=int, default=400, help="the most to show; default: 400")
     sub.add_argument("--fps", type=float, default=5, help="steps a second; default: 5")
 
@@ -225,5 +228,5 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("team", metavar="TEAM", help=_TEAM_HELP)
     sub.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder to write to")
 
-    command("list", _list, "List the environments, methods, presets and opponents.")
+    command("list", _list, "List the environments, methods, presets, opponents and teams.")
     return parser

@@ -6,20 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lsc_rllib.catalog.teams import SHIPPED, load_team
+from lsc_rllib.catalog.teams import FIGHTERS, SHIPPED, load_team
 from lsc_rllib.envs import battle
 from lsc_rllib.envs.beacon import Beacon, BeaconOptions
 from lsc_rllib.envs.parallel import ScenarioEnv
-from lsc_rllib.envs.scripted import Chaser, Random
+from lsc_rllib.envs.scripted import Chaser, Pool, Random
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.stock import STOCK_GAMES, StockGame, stock_options
-from lsc_rllib.envs.world import Opponent, Scenario
+from lsc_rllib.envs.world import Opponent, Opponents, Scenario
 from lsc_rllib.options import look_up, unknown
 
 OPPONENTS = {
     "random": "picks any action",
     "chaser": "scripted: runs at the nearest enemy and hits the weakest",
-    **SHIPPED,
+    **FIGHTERS,
 }
 _KEY = "env_config key"
 
@@ -35,19 +35,22 @@ def _opponent(name: str | Path, map_size: int, spaces: Spaces) -> Callable[[], O
     return team.player
 
 
-def _against(
-    scenario: Scenario, opponent: str | Path | None, size: int, spaces: Spaces
-) -> Scenario:
-    if opponent is None:
+def _against(scenario: Scenario, named: Opponents, size: int, spaces: Spaces) -> Scenario:
+    if named is None:
         return scenario
-    make_opponent = _opponent(opponent, size, spaces)
-    return replace(scenario, make_opponent=make_opponent, opponent_name=str(opponent))
+    if not (names := named if isinstance(named, tuple) else (named,)):
+        raise ValueError("A pool of opponents needs at least one. For none, set opponent=None.")
+    first, *others = makers = [_opponent(name, size, spaces) for name in names]
+    make_opponent = partial(Pool, makers) if others else first
+    return replace(
+        scenario, make_opponent=make_opponent, opponent_name=" or ".join(map(str, names))
+    )
 
 
 def _battle(red: battle.Fighter, opponent: str, name: str, config: Mapping[str, Any]) -> Scenario:
     options = battle.BattleOptions.parse({"opponent": opponent, **config}, _KEY)
     map_size, starts = options.layout()
-    make_world = partial(battle.Battle, red, map_size, starts)
+    make_world = partial(battle.Battle, red, map_size, starts, options.side)
     scenario = Scenario(name, make_world, options.max_steps, symmetric=red == battle.STOCK)
     return _against(scenario, options.opponent, map_size, battle.STOCK.spaces)
 
@@ -55,7 +58,7 @@ def _battle(red: battle.Fighter, opponent: str, name: str, config: Mapping[str, 
 def _stock(name: str, config: Mapping[str, Any]) -> Scenario:
     options = dict(stock_options(name).parse(config, _KEY))
     opponent = options.pop("opponent", None)
-    make_world = partial(StockGame.make, name, options)
+    make_world = partial(StockGame.make, name, **options)
     scenario = Scenario(name, make_world, options["max_cycles"], symmetric=STOCK_GAMES[name].duel)
     if opponent is None:
         return scenario
@@ -99,11 +102,21 @@ def make_env(name: str, /, **env_config: Any) -> ScenarioEnv:
     return ScenarioEnv(make_scenario(name, env_config))
 
 
+def with_files(opponent: Any, change: Callable[[Any], Any]) -> Any:
+    """An `opponent` option, with `change` made to each in it that is a path and not a name."""
+    if isinstance(opponent, list | tuple):
+        return [with_files(member, change) for member in opponent]
+    is_file = isinstance(opponent, str | Path) and opponent not in (*OPPONENTS, *SHIPPED)
+    return change(opponent) if is_file else opponent
+
+
 def anchor_paths(env_config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """`env_config` with an opponent's path made absolute, so that it holds in any process."""
-    opponent = env_config.get("opponent")
-    if isinstance(opponent, str | Path) and opponent not in OPPONENTS:
-        path = folder / Path(opponent).expanduser()
-        if path.exists():
-            return {**env_config, "opponent": str(path)}
-    return dict(env_config)
+    """`env_config` with opponents' paths made absolute, so that they hold in any process."""
+
+    def anchored(given: str | Path) -> str | Path:
+        return str(path) if (path := folder / Path(given).expanduser()).exists() else given
+
+    return {
+        key: with_files(value, anchored) if key == "opponent" else value
+        for key, value in env_config.items()
+    }

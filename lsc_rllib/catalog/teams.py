@@ -8,9 +8,15 @@ from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import look_up, resolve, unknown
 from lsc_rllib.team import FILE_NAME, Team, file_name, read_header
 
-SHIPPED = {
+FIGHTERS = {  # These have the stock fighter's spaces, so they can be opponents.
     "standard": "self-play idqn that a trained team can beat",
     "strong": "the self-play idqn that won a round robin",
+    "lsc-battle": "lsc for stock battle_v4, trained against a pool",
+}
+SHIPPED = {
+    "lsc-large": "lsc for battle_large_perception",
+    "lsc-small": "lsc for battle_small_perception",
+    **FIGHTERS,
 }
 _FOLDER = Path(__file__).parent.parent / "teams"
 

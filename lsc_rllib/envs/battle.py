@@ -1,16 +1,16 @@
-"""The paper's battles: red, on the left, against stock blue fighters on the right."""
+"""The paper's battles: red against stock blue fighters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isqrt
-from pathlib import Path
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from lsc_rllib.envs.discs import disc
-from lsc_rllib.envs.engine import GridGame, gridworld
+from lsc_rllib.envs.engine import GridGame, Side, gridworld
 from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.world import Opponents
 from lsc_rllib.options import Options
 
 # Offsets (x, y) of the last eight actions, which attack; those before them move within a disc.
@@ -61,7 +61,8 @@ class BattleOptions(Options):
     map_size: int | None = Field(None, ge=12, le=1000)
     team_size: int | None = Field(None, ge=1, le=40_000)
     max_steps: PositiveInt = 400
-    opponent: str | Path | None
+    opponent: Opponents
+    side: Side = "left"
 
     def layout(self) -> tuple[int, list[np.ndarray]]:
         """The map's size, and both teams' cells: squares of every second cell, as in stock."""
@@ -86,14 +87,16 @@ class BattleOptions(Options):
 class Battle(GridGame):
     """Ends when either team is wiped out."""
 
-    def __init__(self, red: Fighter, map_size: int, starts: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, red: Fighter, map_size: int, starts: Sequence[np.ndarray], side: Side = "left"
+    ) -> None:
         grid = gridworld.GridWorld(_rules([red, STOCK], map_size))
         teams = {"red": red.spaces, "blue": STOCK.spaces}
-        super().__init__(grid, grid.get_handles(), teams, [*map(len, starts)], duel=True)
+        super().__init__(grid, grid.get_handles(), teams, [*map(len, starts)], duel=True, side=side)
         self._starts = starts
 
-    def place(self) -> None:
-        for handle, cells in zip(self._handles, self._starts, strict=True):
+    def place(self, swapped: bool) -> None:
+        for handle, cells in zip(self._handles, self._starts[:: -1 if swapped else 1], strict=True):
             self._grid.add_agents(handle, method="custom", pos=cells)
 
 

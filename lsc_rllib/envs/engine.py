@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from ctypes import addressof, c_char, c_void_p
-from typing import Any
+from typing import Any, Literal
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +17,7 @@ with patch.dict(os.environ, PYGAME_HIDE_SUPPORT_PROMPT="1"):
     from magent2 import gridworld
 
 _LIB, _Pair = gridworld._LIB, c_void_p * 2
+Side = Literal["left", "right", "either"]  # Where the first team of a duel starts.
 
 
 class _GridWorld(gridworld.GridWorld):
@@ -63,22 +64,23 @@ class GridGame(ABC):
         teams: dict[str, Spaces],
         sizes: list[int],
         duel: bool,
+        side: Side,
     ) -> None:
         grid.__class__ = _GridWorld
         self.teams = teams
         self.names: Names = {team: numbered(team, n) for team, n in zip(teams, sizes, strict=True)}
         self._grid, self._handles, self._sizes, self.duel = grid, handles, sizes, duel
-        self._spaces = list(teams.values())
+        self._spaces, self._side = list(teams.values()), side
 
     @abstractmethod
-    def place(self) -> None:
-        """Put the walls and agents on the empty grid, team by team."""
+    def place(self, swapped: bool) -> None:
+        """Put the walls and agents on the empty grid; in a duel, perhaps with sides `swapped`."""
 
     def reset(self, rng: np.random.Generator) -> None:
         self._rng, self._stepped = rng, False
         self._grid.reset()
         self._grid.set_seed(int(rng.integers(1, 2**31 - 1)))  # Other seeds alias these.
-        self.place()
+        self.place(rng.random() < 0.5 if self._side == "either" else self._side == "right")
         self._alive = [self._grid.get_alive(handle) for handle in self._handles]
         self._living = [*map(len, self._alive)]
         self._ids = [np.arange(size, dtype=np.int32) for size in self._sizes]

@@ -1,10 +1,12 @@
-"""Opponents for the stock fighter that need no training."""
+"""Opponents that need no training: two for the stock fighter, and a pool of any."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lsc_rllib.envs.battle import ATTACKS, STOCK
 from lsc_rllib.envs.discs import disc
-from lsc_rllib.envs.world import Agents
+from lsc_rllib.envs.world import Agents, Opponent
 
 _MOVES = disc(STOCK.speed)
 _CELLS = disc(STOCK.view)
@@ -46,3 +48,20 @@ class Chaser:
         in_reach = enemies[:, _ATTACK_CELLS]
         weakest = np.where(in_reach, cells[:, _ATTACK_CELLS, _ENEMY_HEALTH], np.inf).argmin(axis=1)
         return np.where(in_reach.any(axis=1), len(_MOVES) + weakest, moves)
+
+
+class Pool:
+    """Draws one of its members for each episode."""
+
+    def __init__(self, makers: Sequence[Callable[[], Opponent]]) -> None:
+        self._members, self._drawn = [make() for make in makers], np.zeros(1, np.int64)
+
+    def __call__(self, agents: Agents, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        self._drawn = np.where(
+            fresh, rng.integers(len(self._members), size=len(fresh)), self._drawn
+        )
+        actions, theirs = np.empty(len(agents.ids), np.int64), self._drawn[agents.rows]
+        for drawn in np.unique(theirs):
+            own = agents.only(self._drawn == drawn)
+            actions[theirs == drawn] = self._members[drawn](own, fresh, rng)
+        return actions

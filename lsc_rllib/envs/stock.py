@@ -3,14 +3,14 @@
 from collections import Counter
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 from pydantic import Field, PositiveInt, create_model
 
-from lsc_rllib.envs.engine import GridGame
+from lsc_rllib.envs.engine import GridGame, Side
 from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.world import Opponents
 from lsc_rllib.options import Options
 
 
@@ -50,7 +50,7 @@ def stock_options(name: str) -> type[Options]:
     if sizes := STOCK_GAMES[name].map_sizes:
         fields["map_size"] = (int, Field(module.default_map_size, ge=sizes[0], le=sizes[1]))
     if STOCK_GAMES[name].duel:
-        fields["opponent"] = (str | Path | None, None)
+        fields |= {"opponent": (Opponents, None), "side": (Side, "left")}
     return create_model(name, __base__=Options, **fields)
 
 
@@ -62,7 +62,7 @@ def is_stock(env: Any) -> bool:
 class StockGame(GridGame):
     """Takes over a stock parallel environment, and gives the very same observations."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, side: Side = "left") -> None:
         game, teams = STOCK_GAMES[env.metadata["name"]], {}
         sizes = Counter(agent.rpartition("_")[0] for agent in env.possible_agents)
         if len(sizes) < len(env.handles):
@@ -80,15 +80,16 @@ class StockGame(GridGame):
                 scale=scale,
                 tiled=tiled,
             )
-        super().__init__(env.env, env.handles, teams, [*sizes.values()], game.duel)
+        super().__init__(env.env, env.handles, teams, [*sizes.values()], game.duel, side)
         env.observation_spaces = env._zero_obs = {}  # Three images for each agent, never used.
         self._env = env
 
     @classmethod
-    def make(cls, name: str, options: dict[str, Any]) -> Self:
-        return cls(stock_module(name).parallel_env(**options))
+    def make(cls, name: str, side: Side = "left", **options: Any) -> Self:
+        return cls(stock_module(name).parallel_env(**options), side)
 
-    def place(self) -> None:
+    def place(self, swapped: bool) -> None:
+        self._env.handles = self._handles[:: -1 if swapped else 1]
         self._env.generate_map()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -24,6 +25,11 @@ class Agents(NamedTuple):
     def rows(self) -> np.ndarray:
         """[N] the batch row of each agent."""
         return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    def only(self, rows: np.ndarray) -> "Agents":
+        """The same batch, empty outside `rows` [B] bool."""
+        kept = rows.repeat(self.sizes)
+        return Agents(self.views[kept], self.positions[kept], self.ids[kept], self.sizes * rows)
 
     @classmethod
     def one_row(cls, views: np.ndarray, positions: np.ndarray, ids: np.ndarray) -> Self:
@@ -82,6 +88,7 @@ class World(Protocol):
 
 # Acts for a team in several worlds: (agents, [B] "this episode is new", rng) -> [N] actions.
 Opponent = Callable[[Agents, np.ndarray, np.random.Generator], np.ndarray]
+Opponents = str | Path | tuple[str | Path, ...] | None  # As a user names one, or a pool of them.
 
 
 @dataclass(frozen=True)

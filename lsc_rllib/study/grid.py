@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 from pydantic_core import to_jsonable_python
 
-from lsc_rllib.catalog.environments import OPPONENTS
+from lsc_rllib.catalog.environments import with_files
 from lsc_rllib.catalog.teams import find_team
 from lsc_rllib.options import Options, name_of, resolve
 from lsc_rllib.plugin.envs import is_built_in
@@ -77,17 +77,18 @@ def _identity(plan: Plan) -> Iterator[tuple[str, Any]]:
     """All that shapes a result, whether it was typed or is a default, and on whatever machine."""
     settings = plan.settings | {key: plan.config[key] for key in _SAMPLING} | {"steps": plan.steps}
     for key, value in dotted(plain(settings)):
-        if key.endswith(("opponent", "initial_team")) and _is_team_file(plan, key, value):
-            value = f"team {sha256(find_team(value).read_bytes()).hexdigest()[:12]}"
+        if key.endswith("initial_team") or (
+            key.endswith("opponent") and is_built_in(plan.config.env)
+        ):
+            value = with_files(value, _by_contents)
         if key not in ("seed", *_MACHINE):
             whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
             yield key, int(value) if whole else value
 
 
-def _is_team_file(plan: Plan, key: str, value: Any) -> bool:
+def _by_contents(path: str) -> str:
     """Its path says nothing: the file may be replaced, or lie elsewhere on another machine."""
-    ours = key.endswith("initial_team") or is_built_in(plan.config.env)
-    return ours and isinstance(value, str) and value not in OPPONENTS
+    return f"team {sha256(find_team(path).read_bytes()).hexdigest()[:12]}"
 
 
 def _importable_name(value: Any) -> str:
