@@ -3,6 +3,7 @@
 from lsc_rllib.catalog.environments import make_env
 from lsc_rllib.catalog.teams import load_team
 from lsc_rllib.envs.stock import magent_positions
+from lsc_rllib.export import export_onnx
 from lsc_rllib.networks.features import split_image
 from lsc_rllib.plugin.algorithm import LSC
 from lsc_rllib.plugin.config import LSCConfig
@@ -22,6 +23,7 @@ __all__ = [
     "compare",
     "elect_heads",
     "evaluate",
+    "export_onnx",
     "load_team",
     "magent_positions",
     "make_env",

@@ -38,3 +38,13 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
     with drafting(folder / [*files][-1]) as draft:
         for name, data in files.items():
             draft.with_name(name).write_bytes(data)
+
+
+def write_new(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+    """All of the files, or none if one is there already."""
+    paths = [folder / name for name in files]
+    for path in filter(Path.exists, paths):
+        raise FileExistsError(f"{path} exists already. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_together(folder, files)
+    return paths

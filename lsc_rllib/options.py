@@ -60,6 +60,10 @@ class Options(BaseModel):
             return cls(**values)
         except ValidationError as error:
             fault = error.errors()[0]
+            if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 2:
+                section, inner = fault["loc"]
+                within: Any = cls.model_fields[str(section)].annotation
+                raise unknown(f"{section} key", inner, within.model_fields) from None
             key = ".".join(str(at) for at in fault["loc"] if at not in ("str", "callable"))
             given = "" if fault["type"] == "missing" else f"={fault['input']!r}"
             reason = fault["msg"].removeprefix("Value error, ")

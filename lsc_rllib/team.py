@@ -3,6 +3,7 @@
 import json
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from itertools import compress, filterfalse
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -19,6 +20,7 @@ from lsc_rllib.envs.world import Agents, name_order
 from lsc_rllib.files import drafting
 from lsc_rllib.learning.player import Decision, Player, decide
 from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.channel import Channel, Mail
 from lsc_rllib.networks.features import FirstLayer
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.options import Options
@@ -40,6 +42,7 @@ class Origin(Options):
     seed: int | None
     policy: str = "default_policy"
     plays: tuple[str, ...] = ()  # The environment's teams that it was trained as.
+    dimensions: int = 2  # Of a position there.
 
 
 class Header(Options):
@@ -56,17 +59,25 @@ class Team:
         for module in network.modules():
             if isinstance(module, FirstLayer):
                 module.settle()
-        self._rng = np.random.default_rng(0)  # For a method that draws its weights.
+        self._rng = np.random.default_rng(0)  # For drawn weights and lost messages.
         self.reset()
 
     @property
     def spaces(self) -> Spaces:
         return self.network.architecture.spaces
 
+    def with_channel(self, **changes: Any) -> "Team":
+        """The same team on the channel that it has, with these settings changed."""
+        network, architecture = copy(self.network), self.network.architecture
+        channel = Channel.parse(dict(architecture.channel) | changes, "channel key")
+        network.architecture = architecture.over(channel)
+        return Team(network, self.origin, self.file)
+
     def reset(self) -> None:
-        """Forget the cluster heads. Call it when an episode starts."""
+        """Forget the cluster heads and any delayed messages. Call it when an episode starts."""
         self.heads: set[Any] = set()
         self._ids: dict[Any, int] = {}
+        self._mail: Mail = ()
 
     def act(
         self,
@@ -100,16 +111,19 @@ class Team:
             self._ids[name] = len(self._ids)
         ids = np.fromiter(map(self._ids.__getitem__, names), np.int64)
         previous = np.fromiter(map(self.heads.__contains__, names), bool)
-        decision = self.decide(Agents.one_row(views, places, ids), previous, self._rng)
+        decision = self.decide(Agents.one_row(views, places, ids), previous, self._rng, self._mail)
+        self._mail = decision.mail
         self.heads = set(compress(names, decision.heads.tolist()))
         return dict(zip(names, (decision.actions + self.spaces.first_action).tolist(), strict=True))
 
-    def decide(self, agents: Agents, heads: np.ndarray, rng: np.random.Generator) -> Decision:
+    def decide(
+        self, agents: Agents, heads: np.ndarray, rng: np.random.Generator, mail: Mail = ()
+    ) -> Decision:
         architecture, threads = self.network.architecture, torch.get_num_threads()
         # More gain a small network nothing, and on a busy machine they wait 100 times as long.
         torch.set_num_threads(1 if architecture.encoder == "mlp" else threads)
         try:
-            return decide(self.network, architecture.message_size, agents, heads, rng)
+            return decide(self.network, architecture.message_bytes, agents, heads, rng, mail)
         finally:
             torch.set_num_threads(threads)
 
@@ -119,11 +133,13 @@ class Team:
     def check_fits(self, spaces: Spaces, role: str) -> None:
         self.spaces.check_same(spaces, f"A team trained on {self.origin.env}", role)
 
-    def to_bytes(self) -> bytes:
+    def header(self) -> bytes:
         header = Header(format=FORMAT, architecture=self.network.architecture, origin=self.origin)
-        text = to_json(header, fallback=repr).decode()  # env_config may hold any object.
+        return to_json(header, fallback=repr)  # env_config may hold any object.
+
+    def to_bytes(self) -> bytes:
         weights = {name: w.contiguous().clone() for name, w in self.network.state_dict().items()}
-        return safetensors.torch.save(weights, {_KEY: text})
+        return safetensors.torch.save(weights, {_KEY: self.header().decode()})
 
     def save(self, path: str | Path) -> None:
         """Write the team file; a file already there is replaced only by a whole one."""

@@ -41,7 +41,9 @@ def untrained_team(env, spaces, method="lsc", **env_config):
 
 def random_agents(rng, sizes, extent=16):
     n = sum(sizes)
-    ids = np.concatenate([np.sort(rng.choice(99, size, replace=False)) for size in sizes])
+    ids = np.concatenate(
+        [np.sort(rng.choice(max(99, size), size, replace=False)) for size in sizes]
+    )
     views = rng.normal(size=(n, 4)).astype(np.float32)
     return Agents(views, rng.integers(extent, size=(n, 2)), ids, np.array(sizes))
 

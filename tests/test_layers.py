@@ -8,7 +8,7 @@ import lsc_rllib
 ROOT = Path(lsc_rllib.__file__).parent
 LAYERS = [
     *("compiled", "files", "options", "settings", "envs", "structure", "networks", "learning"),
-    *("team", "catalog", "plugin", "report", "study", "cli", "__init__", "__main__"),
+    *("team", "export", "catalog", "plugin", "report", "study", "cli", "__init__", "__main__"),
 ]
 
 

@@ -138,3 +138,15 @@ def test_a_missing_team_is_refused(tmp_path):
 def test_loading_and_evaluating_start_no_ray():
     program = "import ray, lsc_rllib; lsc_rllib.evaluate('strong', 1); print(ray.is_initialized())"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "game", "measure", "least"),
+    [
+        ("lsc-large", {}, "win_rate", 1),
+        ("lsc-small", {}, "kills", 24),
+        ("lsc-battle", {"map_size": 40, "opponent": "strong", "max_cycles": 1000}, "kills", 62),
+    ],
+)
+def test_the_shipped_teams_play_well(name, game, measure, least):
+    assert evaluate(name, 4, env_config=game)[measure] >= least

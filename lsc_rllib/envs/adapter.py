@@ -106,6 +106,9 @@ class Adapter:
         self._line_up(cut)
         return Step(rewards, terminated=not cut, truncated=bool(cut))
 
+    def idle(self, team: int) -> None:
+        return None
+
     def score(self, team: int) -> dict[str, float]:
         return {}
 

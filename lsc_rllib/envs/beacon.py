@@ -53,6 +53,9 @@ class Beacon:
         self._positions = (self._positions + MOVES[actions[0]]).clip(0, self._edge).astype(np.int32)
         return Step([(before - self._distances()).astype(np.float32)])
 
+    def idle(self, team: int) -> int:
+        return len(MOVES) // 2
+
     def score(self, team: int) -> dict[str, float]:
         return {}
 

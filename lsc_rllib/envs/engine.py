@@ -120,6 +120,10 @@ class GridGame(ABC):
             self._living[team] = len(self._ids[team])
         return Step(rewards, over)
 
+    def idle(self, team: int) -> int:
+        moves, _ = self._grid.get_view2attack(self._handles[team])
+        return moves // 2
+
     def score(self, team: int) -> dict[str, float]:
         losses = [size - living for size, living in zip(self._sizes, self._living, strict=True)]
         if not self.duel:

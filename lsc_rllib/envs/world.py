@@ -79,6 +79,9 @@ class World(Protocol):
     def step(self, actions: Sequence[np.ndarray]) -> Step:
         """Take each team's valid actions."""
 
+    def idle(self, team: int) -> int | None:
+        """The action that does nothing, if it is known."""
+
     def score(self, team: int) -> dict[str, float]:
         """The game's own measures of the episode so far."""
 

@@ -25,14 +25,21 @@ def td_targets(batch: Transitions, next_q_online: Tensor, next_q_target: Tensor)
 
 
 def td_losses(
-    online: Network, target: Network, batch: Transitions, double_q: bool
+    online: Network,
+    target: Network,
+    batch: Transitions,
+    double_q: bool,
+    rng: np.random.Generator | None = None,
 ) -> dict[str, Tensor]:
-    """The mean of (Q(o, choice) - y)² over living agents, for each network there is."""
+    """The mean of (Q(o, choice) - y)² over living agents, for each network there is.
+
+    `rng` draws anew which messages a channel loses, so one step teaches many outcomes.
+    """
     with torch.no_grad():
-        judge = chooser = target(batch.next_agents, batch.next_heads)
+        judge = chooser = target(batch.next_agents, batch.next_heads, rng=rng)
         if double_q:
             chooser = online(batch.next_agents, batch.next_heads, like=judge)
-    now = online(batch.agents, batch.heads)
+    now = online(batch.agents, batch.heads, rng=rng)
     return {
         name: mse_loss(_pick(q, choices), td_targets(batch, next_q_online, next_q_target))
         for name, choices, q, next_q_online, next_q_target in (

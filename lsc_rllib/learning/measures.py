@@ -11,8 +11,9 @@ from lsc_rllib.structure.graphs import Graph
 
 Measures = dict[str, float]
 _PER_STEP = (
-    *("reward_per_step", "messages", "bytes", "rounds", "clusters", "cluster_size"),
-    *("election_messages", "heads_merged", "heads_died", "heads_elected", "heads_replaced"),
+    *("reward_per_step", "messages", "messages_lost", "bytes", "rounds", "clusters"),
+    *("cluster_size", "election_messages", "heads_merged", "heads_died", "heads_elected"),
+    "heads_replaced",
 )
 NAMES = ("return", "steps", "max_load", *_PER_STEP)
 
@@ -48,6 +49,8 @@ class Tally:
                 step["clusters"] = np.bincount(rows[wiring.heads], minlength=teams)
                 memberships = np.bincount(rows[wiring.heads], wiring.sizes, teams)
                 step["cluster_size"] = memberships / step["clusters"].clip(1)
+        if decision.lost is not None:
+            step["messages_lost"] = by_team(decision.lost)
         if decision.election:
             heads, previous, heard_a_head, load = decision.election
             new, begun = heads & ~previous, totals["steps"] > 0
@@ -56,7 +59,7 @@ class Tally:
             step["heads_died"] = (totals["last_heads"] - by_team(previous)) * worlds
             step["heads_elected"] = by_team(new & ~heard_a_head) * begun
             step["heads_replaced"] = by_team(new & heard_a_head)
-            totals["last_heads"][worlds] = step["clusters"][worlds]
+            totals["last_heads"][worlds] = by_team(heads)[worlds]
         for name, values in (step | {"steps": worlds}).items():
             totals[name] += values
 

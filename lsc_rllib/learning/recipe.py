@@ -56,7 +56,11 @@ class Recipe(Sizes):
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:
-        return {key: of.default for key, of in cls.model_fields.items() if not of.is_required()}
+        return cls.model_construct().model_dump()
+
+    def settings(self) -> dict[str, Any]:
+        """As a config has them."""
+        return dict(self) | {"channel": self.channel.model_dump()}
 
     def clipped(self, rewards: np.ndarray) -> np.ndarray:
         """As RLlib reads `clip_rewards`."""
@@ -85,7 +89,7 @@ class Recipe(Sizes):
         fields = dict(method) | {key: getattr(self, key) for key in Sizes.model_fields} | chosen
         fields |= dict.fromkeys(custom, "custom")
         if fields["topology"] == "none":
-            fields["offset_wavelength"] = None
+            fields |= {"offset_wavelength": None, "channel": None}
         return Architecture(**fields, spaces=spaces, custom=custom)
 
     def _read(self, curve: _Points, steps: int) -> float:

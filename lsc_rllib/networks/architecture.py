@@ -1,13 +1,15 @@
 """The description of a team network, as plain data."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from math import ceil
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt
 
 from lsc_rllib.envs.spaces import Spaces
-from lsc_rllib.networks.exchange import ATTENTION_LIMIT
+from lsc_rllib.networks.channel import Channel
 from lsc_rllib.options import Options
+from lsc_rllib.structure.links import MOST_PAIRED
 
 PARTS = ("topology", "aggregator", "encoder")
 Parts = Mapping[str, Callable[..., Any]]  # A user's own code for any of PARTS.
@@ -25,6 +27,10 @@ class Method(Options):
     def elects(self) -> bool:
         return self.topology in ("hierarchy", "chain")
 
+    @property
+    def has_heads(self) -> bool:
+        return self.elects or self.topology == "star"
+
 
 class Sizes(Options):
     """The part of an architecture that users set; docs/configuration.md describes each."""
@@ -36,7 +42,8 @@ class Sizes(Options):
     hiddens: tuple[PositiveInt, ...]
     weight_embedding_size: PositiveInt
     weight_hiddens: tuple[PositiveInt, ...]
-    offset_wavelength: float | None = Field(None, ge=1e-9, le=1e9)
+    offset_wavelength: float | None = Field(default=None, ge=1e-9, le=1e9)
+    channel: Channel = Channel()
 
 
 class Architecture(Method, Sizes):
@@ -45,6 +52,13 @@ class Architecture(Method, Sizes):
     encoder: Literal["mlp", "conv", "custom"]
     spaces: Spaces
     custom: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def message_bytes(self) -> int:
+        return ceil(self.message_size * self.channel.bits / 8)
+
+    def over(self, channel: Channel) -> Self:
+        return self.model_copy(update={"channel": channel})
 
     def check_world(self, dimensions: int, team_size: int) -> None:
         if self.offset_wavelength and self.message_size % 2:
@@ -56,16 +70,18 @@ class Architecture(Method, Sizes):
                 "This method needs the agents' positions. Put them in infos[agent]['position'], "
                 "set position_fn, or choose idqn, star, fc or tarmac, which need none."
             )
-        if self.topology == "complete" and self.aggregator != "sum" and team_size > ATTENTION_LIMIT:
+        each_link = self.aggregator != "sum" or self.channel.acts_on_links
+        all_pairs = self.topology == "complete" and not self.channel.max_links
+        if all_pairs and each_link and team_size > MOST_PAIRED:
             raise ValueError(
-                f"This method weighs every pair of agents, so it takes teams of at most "
-                f"{ATTENTION_LIMIT}, not {team_size}."
+                f"This method or channel acts on every pair of agents, so it takes teams of at "
+                f"most {MOST_PAIRED}, not {team_size}. Set channel.max_links."
             )
 
     def check_same_network(self, saved: Mapping[str, Any]) -> None:
-        """Refuse the weights of another architecture. They fit any `cluster_radius`."""
+        """Refuse the weights of another architecture. They fit any radius and channel."""
         for key, value in self.parse(saved):
-            if key not in ("cluster_radius", "custom") and value != getattr(self, key):
+            if key not in ("cluster_radius", "channel", "custom") and value != getattr(self, key):
                 raise ValueError(
                     f"The saved network has {key}={value}, but this one has {getattr(self, key)}."
                 )

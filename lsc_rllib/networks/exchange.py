@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lsc_rllib.networks.channel import Air
 from lsc_rllib.networks.layers import Dense, norm
 from lsc_rllib.networks.offsets import Places
 from lsc_rllib.networks.sparse import index, link_dots, link_sums
@@ -15,7 +16,6 @@ from lsc_rllib.structure.links import AllPairs, Links
 
 # From the sizes of a message and of a receiver's state to a module that is called as `Sum` is.
 Aggregator = Callable[[int, int], nn.Module]
-ATTENTION_LIMIT = 4096  # Nodes that all attend to each other, which takes n × n memory.
 _KEY_SIZE = 16
 
 
@@ -24,14 +24,17 @@ class Nodes(NamedTuple):
 
     states: Tensor  # [n, H]
     places: Places
+    agents: np.ndarray  # [n]
+    air: Air | None  # None where every message arrives as it is.
 
     def at(self, nodes: np.ndarray) -> "Nodes":
         chosen = index(nodes, self.states)
-        return Nodes(self.states.index_select(0, chosen), self.places.at(chosen))
+        states = self.states.index_select(0, chosen)
+        return Nodes(states, self.places.at(chosen), self.agents[nodes], self.air)
 
     def knowing(self, *states: Tensor) -> "Nodes":
         """The same nodes, with these states side by side."""
-        return Nodes(torch.cat(states, 1) if len(states) > 1 else states[0], self.places)
+        return Nodes(torch.cat(states, 1) if len(states) > 1 else states[0], *self[1:])
 
 
 class Round(nn.Module):
@@ -46,7 +49,12 @@ class Round(nn.Module):
         self.norm = norm(size, layer_norm)
 
     def forward(self, senders: Nodes, receivers: Nodes, links: Links | AllPairs) -> Tensor:
-        messages = senders.places.leave(self.message.forward(senders.states))  # As in `Dense`.
+        states, places, agents, air = senders
+        messages = self.message.forward(states)  # As in `Dense`.
+        if air is None:
+            messages = places.leave(messages)
+        else:
+            messages, links = air.carry(self, messages, places, links, agents, receivers.agents)
         return self.norm.forward(self.aggregate.forward(messages, receivers, links))
 
 
@@ -91,8 +99,6 @@ class Custom(nn.Module):
         self.module = aggregator(size, receiver)
 
     def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
-        if isinstance(links, AllPairs):
-            _largest(np.bincount(links.groups))
         senders, receivers, count = links.listed()
         sent, to = messages.index_select(0, index(senders, messages)), index(receivers, messages)
         heard = self.module(nodes.places.at(to).reach(sent), to, nodes.states)
@@ -104,26 +110,19 @@ class Custom(nn.Module):
 AGGREGATORS: dict[str, Aggregator] = {"sum": Sum, "attention": Attention}
 
 
-def _largest(sizes: np.ndarray) -> int:
-    """Of groups whose every pair takes memory. One past the limit is refused."""
-    if (size := int(sizes.max(initial=1))) > ATTENTION_LIMIT:
-        raise ValueError(f"At most {ATTENTION_LIMIT} can all attend to each other, not {size}.")
-    return size
-
-
 def _attend(queries: Tensor, keys: Tensor, messages: Tensor, links: Links) -> Tensor:
     scores, receivers = link_dots(keys, queries, links), index(links.receivers, messages)
     best = scores.new_full((links.num_receivers,), -inf)
     best.scatter_reduce_(0, receivers, scores.detach(), "amax")
     shares = (scores - best.index_select(0, receivers)).exp()
-    total = torch.zeros_like(best).index_add_(0, receivers, shares).clamp(min=1)
+    total = torch.zeros_like(best).scatter_add_(0, receivers, shares).clamp(min=1)
     return link_sums(messages, links, shares) / total[:, None]
 
 
 def _attend_to_all(queries: Tensor, keys: Tensor, messages: Tensor, links: AllPairs) -> Tensor:
     """By matrix products, with each group padded to the largest."""
     places, sizes = links.places, np.bincount(links.groups, minlength=links.num_groups)
-    side = _largest(sizes)
+    side = links.largest()
     slots = Links(np.arange(len(places)), links.groups * side + places, len(sizes) * side)
     queries, keys, padded = (
         link_sums(values, slots).view(len(sizes), side, values.shape[1])

@@ -23,14 +23,17 @@ class Places(NamedTuple):
     turns: Tensor | None = None  # [N, M / 2] exp(i ω_k · x)
 
     @classmethod
-    def of(cls, positions: np.ndarray, wavelength: float, size: int, like: Tensor) -> Self:
-        cycles = positions @ waves(wavelength, size // 2, positions.shape[1])
-        cycles -= np.rint(cycles)  # In double precision, since the origin may be far away.
-        angles = index(cycles, like).to(like.dtype).mul_(2 * np.pi)
+    def of(cls, positions: np.ndarray | Tensor, wavelength: float, size: int, like: Tensor) -> Self:
+        points = index(positions, like).double()  # The origin may be far away.
+        cycles = points @ index(waves(wavelength, size // 2, points.shape[1]), like)
+        angles = (cycles - cycles.round()).to(like.dtype).mul_(2 * np.pi)
         return cls(torch.complex(angles.cos(), angles.sin()))
 
     def at(self, nodes: Tensor) -> "Places":
-        return self if self.turns is None else Places(self.turns.index_select(0, nodes))
+        if self.turns is None:
+            return self
+        parts = torch.view_as_real(self.turns)  # ONNX cannot index complex numbers.
+        return Places(torch.view_as_complex(parts.index_select(0, nodes)))
 
     def leave(self, values: Tensor) -> Tensor:
         """[N, M] from each node's own frame to the one that all share."""

@@ -32,7 +32,7 @@ class Hierarchy(nn.Module):
         self.down = make_round(2 * message + embedding, embedding)
 
     def forward(self, agents: Nodes, clusters: Clusters) -> Tensor:
-        v, _ = heads = agents.at(clusters.heads)
+        v, *_ = heads = agents.at(clusters.heads)
         c = self.cluster_view(torch.cat([self.up(agents, heads, clusters.up), v], 1))
         others = self.across(heads.knowing(c, v), heads.knowing(c), clusters.across)
         g = self.global_view(torch.cat([others, c], 1))
@@ -49,7 +49,7 @@ class Star(nn.Module):
         self.down = make_round(message + embedding, embedding)
 
     def forward(self, agents: Nodes, clusters: Clusters) -> Tensor:
-        v, _ = hubs = agents.at(clusters.heads)
+        v, *_ = hubs = agents.at(clusters.heads)
         c = self.cluster_view(torch.cat([self.up(agents, hubs, clusters.up), v], 1))
         return self.down(hubs.knowing(c, v), agents, clusters.down)
 
@@ -80,7 +80,7 @@ class Relay(nn.Module):
         self.update = nn.Sequential(nn.Linear(2 * message, message), nn.Tanh())
 
     def forward(self, agents: Nodes, chain: Chain) -> Tensor:
-        states, _ = agents = agents.knowing(self.start(agents.states).clone())
+        states, *_ = agents = agents.knowing(self.start(agents.states).clone())
         for members, links in chain.waves:
             h = agents.at(members)
             updated = self.update(torch.cat([self.round(h, h, links), h.states], 1))

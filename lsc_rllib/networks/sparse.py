@@ -1,6 +1,6 @@
 """Sums and products along a list of links, without a row in memory for each link.
 
-Each is the other's gradient. A GPU is fast enough with the rows, so there they are written out.
+Each is the other's gradient. On a GPU, which is fast enough, and for ONNX the rows are written out.
 """
 
 from typing import Any
@@ -13,25 +13,29 @@ from lsc_rllib.compiled import compiled
 from lsc_rllib.structure.links import Links
 
 
-def index(indices: np.ndarray, beside: Tensor) -> Tensor:
+def index(indices: np.ndarray | Tensor, beside: Tensor) -> Tensor:
     return torch.as_tensor(indices, device=beside.device)
 
 
 def link_sums(values: Tensor, links: Links, shares: Tensor | None = None) -> Tensor:
     """[R, M] Σ shares[e] values[senders[e]] over the links e into each receiver."""
-    if values.is_cpu:
+    if _loops(values):
         return (_Sums.apply if torch.is_grad_enabled() else _sums)(values, links, shares)
     sent = values.index_select(0, index(links.senders, values))
     sent = sent if shares is None else sent * shares[:, None]
     totals = values.new_zeros(links.num_receivers, values.shape[1])
-    return totals.index_add_(0, index(links.receivers, values), sent)
+    return totals.scatter_add_(0, index(links.receivers, values)[:, None].expand_as(sent), sent)
 
 
 def link_dots(keys: Tensor, queries: Tensor, links: Links) -> Tensor:
     """[E] keys[senders[e]] · queries[receivers[e]]."""
-    if keys.is_cpu:
+    if _loops(keys):
         return _Dots.apply(keys, queries, links)
     return (keys[index(links.senders, keys)] * queries[index(links.receivers, keys)]).sum(1)
+
+
+def _loops(values: Tensor) -> bool:
+    return values.is_cpu and not torch.compiler.is_exporting()
 
 
 class _Sums(torch.autograd.Function):

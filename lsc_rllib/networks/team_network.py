@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.channel import Air, Mail
 from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Nodes, Round
 from lsc_rllib.networks.features import Features
 from lsc_rllib.networks.layers import Encoder, q_head
@@ -44,6 +45,7 @@ class Output(NamedTuple):
     wiring: Wiring | None
     election: Election | None  # If one was held.
     features: Features
+    air: Air | None  # If the channel alters messages.
 
 
 class QNetwork(nn.Module):
@@ -59,13 +61,21 @@ class QNetwork(nn.Module):
         self.head = q_head(inputs, arch.hiddens, arch.spaces.actions)
         self._wavelength, self._size = arch.offset_wavelength, arch.message_size
 
-    def forward(self, features: Features, positions: np.ndarray, wiring: Wiring | None) -> Tensor:
-        known, places = self.encoder(features), Places()
-        if self._wavelength:
-            places = Places.of(positions, self._wavelength, self._size, known)
-        if self.passing is not None:
-            known = torch.cat([known, self.passing(Nodes(known, places), wiring)], 1)
-        return self.head(known)
+    def forward(
+        self, features: Features, positions: np.ndarray, wiring: Wiring | None, air: Air | None
+    ) -> Tensor:
+        known = self.encoder(features)
+        agents = Nodes(known, self.places(positions, known), np.arange(len(known)), air)
+        return self.values(agents, wiring)
+
+    def places(self, positions: np.ndarray | Tensor, like: Tensor) -> Places:
+        wavelength = self._wavelength
+        return Places.of(positions, wavelength, self._size, like) if wavelength else Places()
+
+    def values(self, agents: Nodes, wiring: Wiring | None) -> Tensor:
+        if self.passing is None:
+            return self.head(agents.states)
+        return self.head(torch.cat([agents.states, self.passing(agents, wiring)], 1))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
         for key in [key for key in state if key.startswith(f"{prefix}hierarchy.")]:  # Format 1.
@@ -103,6 +113,8 @@ class TeamNetwork(nn.Module):
         heads: np.ndarray,
         choose: Chooser | None = None,
         like: Output | None = None,
+        rng: np.random.Generator | None = None,
+        mail: Mail = (),
     ) -> Output:
         """Value a batch of teams.
 
@@ -110,23 +122,32 @@ class TeamNetwork(nn.Module):
             heads: [N] bool. With `choose`, the last step's heads: weights are chosen and an
                 election is held. Without, as in replay, the heads to use.
             like: An earlier pass with the same agents and heads, which has done the groundwork.
+                This one loses the same messages.
+            rng: Draws the messages that are lost, if the channel loses any.
+            mail: What the last step's `air` left on its way.
         """
         arch, wiring = self.architecture, like.wiring if like else None
         features = like.features if like else self.features(agents.views)
         weight_q = self.generator(features) if self.generator else None
         weights, election = np.zeros(len(heads), np.int8), None
+        air, channel = None, arch.channel
+        if channel.alters_messages:
+            seed = like.air.seed if like and like.air else int(rng.integers(2**63)) if rng else 0
+            air = Air(channel, agents, seed, mail)
         if wiring is None and arch.topology != "none":
             near = Neighbourhood(agents.positions, agents.rows, arch.cluster_radius)
             if choose and arch.elects:
                 weights = self._weights(agents.ids, weight_q, choose).astype(np.int8)
-                election = elect(near, weights, heads)
+                election = elect(near, weights, heads, air.drops if air and channel.loss else None)
                 heads = election.heads
             wiring = self._wire(agents, heads, near)
-        action_q = self.q(features, agents.positions, wiring)
-        if arch.spaces.masked:
-            forbidden = index(agents.views[:, -arch.spaces.actions :] == 0, action_q)
-            action_q = action_q.masked_fill(forbidden, -inf)
-        return Output(action_q, weight_q, weights, heads, wiring, election, features)
+        action_q = self.masked(self.q(features, agents.positions, wiring, air), agents.views)
+        return Output(action_q, weight_q, weights, heads, wiring, election, features, air)
+
+    def masked(self, action_q: Tensor, views: np.ndarray) -> Tensor:
+        if not (spaces := self.architecture.spaces).masked:
+            return action_q
+        return action_q.masked_fill(index(views[:, -spaces.actions :] == 0, action_q), -inf)
 
     def _weights(self, ids: np.ndarray, weight_q: Tensor | None, choose: Chooser) -> np.ndarray:
         if weight_q is not None:
@@ -139,19 +160,19 @@ class TeamNetwork(nn.Module):
         return np.zeros(len(ids))
 
     def _wire(self, agents: Agents, heads: np.ndarray, near: Neighbourhood) -> Wiring:
-        hops = self.architecture.hops
+        hops, most = self.architecture.hops, self.architecture.channel.max_links
         match self.architecture.topology:
             case "hierarchy":
-                return Clusters.around(heads, near)
+                return Clusters.around(heads, near, most)
             case "chain":
-                return Chain.of(Clusters.around(heads, near))
+                return Chain.of(Clusters.around(heads, near), most)
             case "star":
-                return Clusters.star(near.rows)
+                return Clusters.star(near.rows, most)
             case "complete":
-                return Graph.complete(agents, hops)
+                return Graph.complete(agents, hops, most)
             case "neighbours":
-                return Graph.of_neighbours(near, hops)
-        return Graph.custom(agents, self.parts["topology"], hops)
+                return Graph.of_neighbours(near, hops, most)
+        return Graph.custom(agents, self.parts["topology"], hops, most)
 
     def features(self, views: np.ndarray) -> Features:
         last: Any = self.q.head[-1]

@@ -152,6 +152,7 @@ class LSC(Measured, Restorable):
             seed=self.config.seed,
             policy=id,
             plays=policy.role["plays"],
+            dimensions=self.env_runner.env.dimensions,
         )
         return Team(deepcopy(policy.model.network).cpu(), origin)
 

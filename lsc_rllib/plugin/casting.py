@@ -134,6 +134,11 @@ def _role(
     for team in plays:
         architecture.spaces.check_same(env.teams[team], f"Policy {id!r}", f"team {team}")
     architecture.check_world(env.dimensions, size)
+    if _is_trained(id, config.policies_to_train) and recipe.channel.delay:
+        raise ValueError(
+            "channel.delay is for evaluation, since replay holds no earlier messages. "
+            "Set it in `lsc evaluate`, `lsc compare` or evaluation_config."
+        )
     # A step can be learned from only while its world's next one is there too.
     steps = max(recipe.train_batch_size, 3 * config.num_envs_per_env_runner)
     needed = steps * size * (architecture.spaces.view_bytes + _ROW_BYTES)

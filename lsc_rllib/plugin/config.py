@@ -74,7 +74,7 @@ class LSCConfig(AlgorithmConfig):
 
     def __getattr__(self, key: str) -> Any:
         if key in Recipe.model_fields:
-            return getattr(self.recipe(), key)
+            return self.recipe().settings()[key]
         if key == "num_cpus_for_main_process":
             return learner_cpus(self.runner_resources()["CPU"])
         raise AttributeError(f"{type(self).__name__} has no setting {key!r}.")
@@ -141,7 +141,7 @@ class LSCConfig(AlgorithmConfig):
 
     def freeze(self) -> None:
         if not self._is_frozen:
-            self.__dict__.update(self.recipe())
+            self.__dict__.update(self.recipe().settings())
             self.num_cpus_for_main_process: int = self.num_cpus_for_main_process
             if self.env in ENVIRONMENTS:
                 self.env_config = self._anchored_env_config()

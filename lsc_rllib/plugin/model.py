@@ -38,20 +38,18 @@ class LSCModel(TorchModelV2, nn.Module):
     def forward(
         self, input_dict: dict[str, Any], state: list[np.ndarray], seq_lens: None
     ) -> tuple[Output, list[np.ndarray]]:
-        output = self.network(input_dict["obs"], state[0], input_dict["choose"], input_dict["like"])
+        output = self.network(
+            input_dict["obs"], state[0], input_dict["choose"], **input_dict["how"]
+        )
         return output, [output.heads]
 
     def get_initial_state(self) -> list[Tensor]:
         return [torch.zeros(self._team_size, dtype=torch.bool)]
 
     def run(
-        self,
-        agents: Agents,
-        heads: np.ndarray,
-        choose: Chooser | None = None,
-        like: Output | None = None,
+        self, agents: Agents, heads: np.ndarray, choose: Chooser | None = None, **how: Any
     ) -> Output:
         """`TeamNetwork`'s call, by way of RLlib's."""
-        output, _ = self({"obs": agents, "choose": choose, "like": like}, [heads])
+        output, _ = self({"obs": agents, "choose": choose, "how": how}, [heads])
         self._last_output = None  # RLlib's copy would keep the graph alive and stop a deepcopy.
         return output

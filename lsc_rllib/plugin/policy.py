@@ -18,6 +18,7 @@ from lsc_rllib.learning.player import Decision, decide
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.learning.replay import Transitions
 from lsc_rllib.networks.architecture import Architecture
+from lsc_rllib.networks.channel import Mail
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.plugin.envs import team_spaces
 from lsc_rllib.plugin.model import LSCModel
@@ -42,6 +43,9 @@ class LSCPolicy(TorchPolicyV2):
             team = self.architecture.spaces, role["team_size"], role["dimensions"]
             observation_space, action_space = team_spaces(*team)
         super().__init__(observation_space, action_space, config)
+        if config["in_evaluation"] and not role.get("imported"):  # It may have its own channel.
+            self.architecture = self.architecture.over(self.recipe.channel)
+            self.model.network.architecture = self.architecture
         self.target_model = deepcopy(self.model).requires_grad_(False)
         self._actor, self._stand_in = self.model, deepcopy(self.target_model)
         self._streams = Streams(config, config.get("worker_index", 0), config.get("__policy_id"))
@@ -59,10 +63,12 @@ class LSCPolicy(TorchPolicyV2):
     def epsilon(self) -> float:
         return self.recipe.epsilon_at(self.global_timestep)
 
-    def decide(self, agents: Agents, previous_heads: np.ndarray, explore: bool) -> Decision:
+    def decide(
+        self, agents: Agents, previous_heads: np.ndarray, explore: bool, mail: Mail = ()
+    ) -> Decision:
         rng = self._streams.get("exploration", self.global_timestep)
-        epsilon, size = self.epsilon if explore else 0, self.architecture.message_size
-        return decide(self._actor.run, size, agents, previous_heads, rng, epsilon)
+        epsilon, size = self.epsilon if explore else 0, self.architecture.message_bytes
+        return decide(self._actor.run, size, agents, previous_heads, rng, mail, epsilon)
 
     def compute_actions(
         self,
@@ -102,7 +108,8 @@ class LSCPolicy(TorchPolicyV2):
     def loss(
         self, model: LSCModel, dist_class: None, train_batch: Transitions
     ) -> dict[str, Tensor]:
-        return td_losses(model.run, self.target_model.run, train_batch, self.recipe.double_q)
+        rng = self._streams.get("channel", self.global_timestep)
+        return td_losses(model.run, self.target_model.run, train_batch, self.recipe.double_q, rng)
 
     def learn_on_batch(self, batch: Transitions) -> dict[str, float]:
         """One update of both networks and their targets."""

@@ -6,7 +6,7 @@ from zlib import crc32
 
 import numpy as np
 
-Purpose = Literal["worlds", "exploration", "replay", "evaluation"]
+Purpose = Literal["worlds", "exploration", "replay", "evaluation", "channel"]
 
 
 class Streams:

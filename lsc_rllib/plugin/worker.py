@@ -111,8 +111,8 @@ class _Sampler:
 
     def _decider(self, id: str) -> Decider:
         """A frozen policy plays greedily."""
-        return lambda agents, heads, _: self._worker.get_policy(id).decide(
-            agents, heads, self._explore and self._worker.trains(id)
+        return lambda agents, heads, _, mail: self._worker.get_policy(id).decide(
+            agents, heads, self._explore and self._worker.trains(id), mail
         )
 
     def _start(self, world: int) -> None:

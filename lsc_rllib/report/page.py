@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from lsc_rllib.report import plots, style
 from lsc_rllib.report.ranking import Study, number, spell
 from lsc_rllib.report.statistics import LEAST_SEEDS
+from lsc_rllib.report.sweeps import sweeps
 
 
 def html(study: Study) -> bytes:
@@ -23,7 +24,7 @@ def html(study: Study) -> bytes:
     pages.filters |= {"number": number, "spell": spell, "address": _address}
     with matplotlib.style.context(["default", style.SETTINGS]):
         page = pages.get_template("page.html")
-        return page.render(study=study, plots=plots, least=LEAST_SEEDS).encode()
+        return page.render(study=study, plots=plots, sweeps=sweeps, least=LEAST_SEEDS).encode()
 
 
 def _address(figure: Figure) -> str:

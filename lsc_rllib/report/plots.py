@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from lsc_rllib.report.ranking import Task, Variant, number
 from lsc_rllib.report.statistics import estimate
 from lsc_rllib.report.style import BLUE, COLOURS, VERMILION
+from lsc_rllib.report.sweeps import Sweep
 
 _MARKERS = "os^Dv*"
 _THOUSANDS = StrMethodFormatter("{x:,g}")
@@ -60,18 +62,36 @@ def curves(task: Task, measure: str) -> Figure:
     return figure
 
 
-def against_messages(task: Task) -> Figure:
+def against_cost(task: Task, cost: str) -> Figure:
     figure = Figure((9, max(3.4, 0.35 * len(task.variants))), layout="constrained")
     axes = figure.subplots()
     for place, variant in enumerate(task.variants):
-        x, (y, low, high) = variant.estimate("messages").value, variant.estimate(task.measure)
-        panel, within = divmod(place, len(COLOURS))
-        colour, marker = COLOURS[within], _MARKERS[(within + panel) % len(_MARKERS)]
-        axes.plot([x, x], [low, high], color=colour)
-        axes.plot(x, y, marker, color=colour, markersize=8, label=_name(variant))
+        x, (y, low, high) = variant.estimate(cost).value, variant.estimate(task.measure)
+        axes.plot([x, x], [low, high], color=_style(place)["color"])
+        axes.plot(x, y, linestyle="", markersize=8, label=_name(variant), **_style(place))
     axes.set_xscale("symlog", linthresh=10)
     axes.set_xlim(-1, max(10, 2 * axes.dataLim.x1))
-    _finish(axes, "messages a step, of the whole team", task.measure)
+    _finish(axes, f"{cost} a step, of the whole team", task.measure)
+    return figure
+
+
+def along(sweep: Sweep, measure: str) -> Figure:
+    """The values are evenly spaced, since one may be "no limit"."""
+    figure = Figure(
+        (9, max(3.2, 0.45 * (len(sweep.lines) + len(sweep.floors)))), layout="constrained"
+    )
+    axes, values = figure.subplots(), sorted({x for line in sweep.lines.values() for x in line})
+    for place, (label, line) in enumerate(sweep.lines.items()):
+        xs, style = [values.index(x) for x in sorted(line)], _style(place)
+        y, low, high = np.transpose([line[x].estimate(measure) for x in sorted(line)])
+        axes.fill_between(xs, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        axes.plot(xs, y, label=fill(label, 32, max_lines=3), **style)
+    for floor in sweep.floors:
+        y, low, high = floor.estimate(measure)
+        axes.axhline(y, color="black", linestyle="--", label=_name(floor))
+        axes.fill_between([0, len(values) - 1], low, high, color="black", alpha=0.08, linewidth=0)
+    _finish(axes, sweep.key, measure)
+    axes.set_xticks(range(len(values)), ["no limit" if x == np.inf else f"{x:g}" for x in values])
     return figure
 
 
@@ -95,6 +115,11 @@ def by_clusters(variant: Variant) -> Figure:
     )
     _finish(axes, "clusters", "messages in the step")
     return figure
+
+
+def _style(place: int) -> dict[str, Any]:
+    turn, within = divmod(place, len(COLOURS))
+    return {"color": COLOURS[within], "marker": _MARKERS[(within + turn) % len(_MARKERS)]}
 
 
 def _finish(axes: Axes, x: str, y: str) -> None:

@@ -32,12 +32,16 @@ class Variant:
         return [result for result in self.results if result.status == "done"]
 
     @property
+    def settings(self) -> dict[str, Any]:
+        return self.results[0].settings
+
+    @property
     def method(self) -> str:
-        return str(self.results[0].settings["method"])
+        return str(self.settings["method"])
 
     @property
     def summary(self) -> str:
-        own = self.method not in METHODS or self.results[0].settings.get("topology")
+        own = self.method not in METHODS or self.settings.get("topology")
         return "" if own else METHODS[self.method].summary
 
     @property

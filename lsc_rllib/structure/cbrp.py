@@ -1,5 +1,6 @@
 """The election of cluster heads: CBRP, the paper's Algorithm 2."""
 
+from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from lsc_rllib.compiled import compiled
 from lsc_rllib.structure.neighbours import Neighbourhood
+
+Drops = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From links' two ends to [E] "is lost".
 
 
 class Election(NamedTuple):
@@ -19,8 +22,10 @@ class Election(NamedTuple):
     load: np.ndarray  # Messages sent.
 
 
-def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) -> Election:
-    """Priority is higher weight, then lower index."""
+def elect(
+    near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray, drops: Drops | None = None
+) -> Election:
+    """Priority is higher weight, then lower index. Each agent goes by the messages that it gets."""
     n = len(weights)
     ranking = n - 1 - weights[::-1].argsort(kind="stable")[::-1]
     ranks = np.empty(n, np.int64)
@@ -30,15 +35,22 @@ def elect(near: Neighbourhood, weights: np.ndarray, previous_heads: np.ndarray) 
     sitting = previous_heads.nonzero()[0]
     hearers, speakers = near.pairs(np.arange(n), sitting)
     speakers = sitting[speakers]
-    heads = previous_heads.copy()
+    heads, told = previous_heads.copy(), np.bincount(speakers, minlength=n) - previous_heads
+    if drops:
+        arrived = ~drops(speakers, hearers)
+        hearers, speakers = hearers[arrived], speakers[arrived]
     heads[hearers[ranks[speakers] < ranks[hearers]]] = False
-    load = (np.bincount(speakers, minlength=n) - previous_heads) * (2 - heads)
+    load = told * (2 - heads)
+    believed = heads[speakers] | drops(speakers, hearers) if drops else heads[speakers]
 
     # 2. Whoever has no head in range is undecided, and tells the others that are its weight.
-    covered = np.bincount(hearers, heads[speakers], n)
+    covered = np.bincount(hearers, believed, n)
     if len(undecided := ranking[covered[ranking] == 0]):
         i, j = near.pairs(undecided, undecided)
         load[undecided] += 2 * (np.bincount(i) - 1)  # Its weight, and then what it has become.
+        if drops:
+            arrived = ~(drops(i, j) | drops(i, j))  # It takes both to win a member.
+            i, j = i[arrived], j[arrived]
         heads[undecided] = _greedily(i, j, len(undecided))
     return Election(heads, previous_heads, np.bincount(hearers, minlength=n) > 0, load)
 
@@ -48,7 +60,7 @@ def _greedily(agents: np.ndarray, neighbours: np.ndarray, count: int) -> np.ndar
     """3. By priority, each one that is still undecided becomes a head, its neighbours members."""
     member = np.zeros(count, np.bool_)
     for link in range(len(agents)):
-        if not member[agents[link]] and neighbours[link] != agents[link]:
+        if not member[agents[link]] and neighbours[link] > agents[link]:
             member[neighbours[link]] = True
     return ~member
 

@@ -5,14 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lsc_rllib.structure.clusters import Clusters
-from lsc_rllib.structure.links import AllPairs
+from lsc_rllib.structure.links import AllPairs, Links
 
 
 class Wave(NamedTuple):
     """Groups with no agent in common, which can confer at once."""
 
     agents: np.ndarray
-    links: AllPairs
+    links: AllPairs | Links
 
 
 class Chain(NamedTuple):
@@ -22,8 +22,11 @@ class Chain(NamedTuple):
     waves: list[Wave]
 
     @classmethod
-    def of(cls, clusters: Clusters) -> Self:
-        """A group has to wait only for earlier ones that it shares an agent with."""
+    def of(cls, clusters: Clusters, most: int | None = None) -> Self:
+        """A group has to wait only for earlier ones that it shares an agent with.
+
+        An agent's `most` links are split among its groups, and its share is the whole group's.
+        """
         agents, groups, count = clusters.up
         order = np.lexsort((groups, agents))
         agents, groups = agents[order], groups[order]
@@ -33,11 +36,15 @@ class Chain(NamedTuple):
         while (turns[later] <= turns[earlier]).any():
             np.maximum.at(turns, later, turns[earlier] + 1)
 
+        if most:
+            shares = np.full(count, most)
+            np.minimum.at(shares, groups, most // np.bincount(agents)[agents])
         order = np.lexsort((groups, turns[groups]))
         waves = []
         for part in np.split(order, np.bincount(turns[groups]).cumsum()[:-1]):
             present, renumbered = np.unique(groups[part], return_inverse=True)
-            waves.append(Wave(agents[part], AllPairs(renumbered, len(present))))
+            links = AllPairs(renumbered, len(present))
+            waves.append(Wave(agents[part], links.ring(shares[groups[part]]) if most else links))
         return cls(clusters, waves)
 
     @property
@@ -49,8 +56,10 @@ class Chain(NamedTuple):
         return self.clusters.sizes
 
     def load(self) -> np.ndarray:
-        agents, groups, _ = self.clusters.up
-        return np.bincount(agents, self.sizes[groups] - 1).astype(np.int64)
+        load = np.zeros(self.clusters.down.num_receivers, np.int64)
+        for agents, links in self.waves:
+            load[agents] += links.fan_out(len(agents))
+        return load
 
     def rounds(self, teams: int) -> np.ndarray:
-        return np.bincount(self.clusters.across.groups, minlength=teams)
+        return np.bincount(self.clusters.rows, minlength=teams)

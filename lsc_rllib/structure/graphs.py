@@ -15,26 +15,32 @@ TopologyFn = Callable[[np.ndarray, np.ndarray], tuple[ArrayLike, ArrayLike]]
 
 
 class Graph(NamedTuple):
-    """Links among N agents, used `hops` times in a step."""
+    """Links among N agents, used `hops` times in a step, which share an agent's `most`."""
 
     links: Links | AllPairs
     num_agents: int
     hops: int
 
     @classmethod
-    def complete(cls, agents: Agents, hops: int) -> Self:
-        return cls(AllPairs(agents.rows, len(agents.sizes)), len(agents.ids), hops)
+    def complete(cls, agents: Agents, hops: int, most: int | None = None) -> Self:
+        links = AllPairs(agents.rows, len(agents.sizes))
+        return cls(links.ring(most // hops) if most else links, len(agents.ids), hops)
 
     @classmethod
-    def of_neighbours(cls, near: Neighbourhood, hops: int) -> Self:
-        everyone = np.arange(len(near))
+    def of_neighbours(cls, near: Neighbourhood, hops: int, most: int | None = None) -> Self:
+        """Under a limit, the nearest pairs link first."""
+        n, everyone = len(near), np.arange(len(near))
         receivers, senders = near.pairs(everyone, everyone)
-        others = senders != receivers
-        links = Links(senders[others], receivers[others], len(near))
-        return cls(links, len(near), hops)
+        links = Links(senders, receivers, n)
+        if not most:
+            return cls(links.only(senders != receivers), n, hops)
+        pairs, room = links.only(senders < receivers), np.full(n, most // hops)
+        order = near.distances(pairs.senders, pairs.receivers).argsort(kind="stable")
+        first, second, _ = pairs.only(order).within(room, room)
+        return cls(Links(np.append(first, second), np.append(second, first), n), n, hops)
 
     @classmethod
-    def custom(cls, agents: Agents, topology: TopologyFn, hops: int) -> Self:
+    def custom(cls, agents: Agents, topology: TopologyFn, hops: int, most: int | None) -> Self:
         """It sees one team at a time, so no link can cross teams."""
         parts, start = [np.zeros((2, 0), np.int64)], 0
         for size in filter(None, agents.sizes.tolist()):
@@ -42,7 +48,8 @@ class Graph(NamedTuple):
             parts.append(start + _checked(topology(agents.positions[own], agents.ids[own]), size))
             start += size
         senders, receivers = np.concatenate(parts, axis=1)
-        return cls(Links(senders, receivers, start), start, hops)
+        links = Links(senders, receivers, start)
+        return cls(links.within(*np.full((2, start), most // hops)) if most else links, start, hops)
 
     def load(self) -> np.ndarray:
         return self.hops * self.links.fan_out(self.num_agents)

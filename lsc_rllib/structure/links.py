@@ -4,6 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsc_rllib.compiled import compiled
+
+MOST_PAIRED = 4096  # Nodes in a group whose every pair takes memory.
+
+
+def places_in(groups: np.ndarray) -> np.ndarray:
+    """Each one's index within its group, for `groups` that never fall."""
+    return np.arange(len(groups)) - groups.searchsorted(groups)
+
 
 class Links(NamedTuple):
     """Link e runs from `senders[e]` to `receivers[e]`."""
@@ -21,6 +30,13 @@ class Links(NamedTuple):
     def fan_out(self, num_senders: int) -> np.ndarray:
         return np.bincount(self.senders, minlength=num_senders)
 
+    def only(self, chosen: np.ndarray) -> "Links":
+        return Links(self.senders[chosen], self.receivers[chosen], self.num_receivers)
+
+    def within(self, sender_room: np.ndarray, receiver_room: np.ndarray) -> "Links":
+        """Each link in turn, if both ends have room left. It uses that room up."""
+        return self.only(_admit(self.senders, self.receivers, sender_room, receiver_room))
+
 
 class AllPairs(NamedTuple):
     """A link from each node to every other node of its group, without listing them."""
@@ -30,16 +46,42 @@ class AllPairs(NamedTuple):
 
     @property
     def places(self) -> np.ndarray:
-        """[nodes] each one's index within its group."""
-        return np.arange(len(self.groups)) - np.searchsorted(self.groups, self.groups)
+        return places_in(self.groups)
+
+    def largest(self) -> int:
+        """For what takes memory for every pair, so a group past the limit is refused."""
+        if (size := int(np.bincount(self.groups).max(initial=1))) > MOST_PAIRED:
+            raise ValueError(
+                f"Attention, loss and delay act on each link, so at most {MOST_PAIRED} can all "
+                f"talk to each other, not {size}. Set channel.max_links."
+            )
+        return size
 
     def listed(self) -> Links:
-        nodes = len(self.groups)
-        others = self.fan_out(nodes)
-        receivers = np.arange(nodes).repeat(others)
-        turns = np.arange(len(receivers)) - (others.cumsum() - others)[receivers]
-        places = self.places[receivers]
-        return Links(receivers - places + turns + (turns >= places), receivers, nodes)
+        return self.ring(self.largest())
+
+    def ring(self, most: int | np.ndarray) -> Links:
+        """At `most` links for each node: to those next to it in its group, as if in a circle."""
+        others = self.fan_out(len(self.groups))
+        degrees = np.where(others <= most, others, most // 2 * 2)
+        receivers = np.arange(len(others)).repeat(degrees)
+        turns = np.arange(len(receivers)) - (degrees.cumsum() - degrees)[receivers]
+        steps, places = (turns // 2 + 1) * (1 - turns % 2 * 2), self.places[receivers]
+        senders = receivers - places + (places + steps) % (others[receivers] + 1)
+        return Links(senders, receivers, len(others))
 
     def fan_out(self, num_senders: int) -> np.ndarray:
         return np.bincount(self.groups)[self.groups] - 1
+
+
+@compiled
+def _admit(
+    senders: np.ndarray, receivers: np.ndarray, sender_room: np.ndarray, receiver_room: np.ndarray
+) -> np.ndarray:
+    kept = np.zeros(len(senders), np.bool_)
+    for link in range(len(senders)):
+        if sender_room[senders[link]] > 0 and receiver_room[receivers[link]] > 0:
+            sender_room[senders[link]] -= 1
+            receiver_room[receivers[link]] -= 1
+            kept[link] = True
+    return kept

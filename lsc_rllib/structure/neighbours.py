@@ -29,6 +29,15 @@ class Neighbourhood:
         around = _AROUND[min(self._points.shape[1], 3)]
         return _pairs(self._points, self.rows, self._radius, first, second, around)
 
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(self._points[first] - self._points[second], axis=1)
+
+    def cells(self, agents: np.ndarray) -> np.ndarray:
+        """A number for each, shared only by agents that are all neighbours."""
+        side = 0.999 * self._radius / self._points.shape[1] ** 0.5
+        cells = np.column_stack([self.rows[agents], self._points[agents] // side])
+        return np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+
 
 @compiled
 def _key(points: np.ndarray, rows: np.ndarray, radius: float, agent: int) -> int:

@@ -20,6 +20,7 @@ from lsc_rllib.study.runs import run
 from lsc_rllib.study.training import BAR, alone_in
 
 REPORT_FILE = "report.html"
+_DIED = "Its process died, perhaps out of memory."
 
 
 def compare(
@@ -36,8 +37,9 @@ def compare(
         merge: Other studies' folders, whose results are taken in first.
         measure: What to rank by. By default `return`, or in a battle kills less deaths.
         address: Of a Ray cluster, "auto" or "local". By default the Ray there is, or a local one.
-        settings: Config keys, `steps`, and the test's `episodes`. `env`, `method` and `seed` may be
-            lists, and `grid` gives a list for any other key. With none, nothing is trained.
+        settings: Config keys, `steps`, and the test's `episodes`, `test_channel` and `knock_out`.
+            `env`, `method` and `seed` may be lists, and `grid` gives a list for any other key.
+            With none, nothing is trained.
     """
     out = Path(out).expanduser().resolve()
     check_measure(measure)
@@ -56,13 +58,16 @@ def compare(
             if result.name not in done:
                 result.save(out)
                 done |= {result.name} if result.measures else set()
-        if lacking := [job for job in jobs if job.result.name not in done]:
+        left = [
+            job._replace(results=[r for r in job.results if r.name not in done]) for job in jobs
+        ]
+        if lacking := [job for job in left if job.results]:
             print(f"{len(lacking)} of {len(jobs)} runs to make.", file=sys.stderr)
             ensure_ray(address)
         try:
             _make(lacking, out)
         finally:
-            results = {job.result.name: job.result for job in jobs} | read_results(out)
+            results = {r.name: r for job in jobs for r in job.results} | read_results(out)
             study = Study(results.values(), measure)
             from lsc_rllib.report.page import html  # Matplotlib would slow every worker's start.
 
@@ -80,20 +85,20 @@ def _make(jobs: Sequence[Job], out: Path) -> None:
     if not jobs:
         return
     reached, ended = [0] * len(jobs), {"done": 0, "failed": 0}
-    bar = tqdm(total=sum(job.result.settings["steps"] for job in jobs), **BAR)
+    bar = tqdm(total=sum(job.training.settings["steps"] for job in jobs), **BAR)
 
     def on_steps(index: int, steps: int) -> None:
         bar.update(max(steps - reached[index], 0))
         reached[index] = max(steps, reached[index])
 
     def on_end(index: int) -> None:
-        result = jobs[index].result
-        if not (saved := read_results(out, result.name).get(result.name)):
-            saved = result.model_copy(update={"error": "Its process died, perhaps out of memory."})
-            saved.save(out)
-        ended[saved.status] += 1
+        for result in jobs[index].results:
+            if not (saved := read_results(out, result.name).get(result.name)):
+                saved = result.model_copy(update={"error": _DIED})
+                saved.save(out)
+            ended[saved.status] += 1
         bar.set_postfix(ended, refresh=False)
-        on_steps(index, result.settings["steps"])
+        on_steps(index, jobs[index].training.settings["steps"])
 
     trials = [
         Trial(
@@ -105,7 +110,8 @@ def _make(jobs: Sequence[Job], out: Path) -> None:
         for index, job in enumerate(jobs)
     ]
     for job in jobs:  # A run that failed is tried again, and is unfinished until then.
-        job.result.file(out).unlink(missing_ok=True)
+        for result in job.results:
+            result.file(out).unlink(missing_ok=True)
     with bar:
         run_trials(trials, out / ".tune")
     rmtree(out / ".tune", ignore_errors=True)

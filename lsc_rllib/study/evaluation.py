@@ -8,12 +8,13 @@ from scipy.special import stdtrit
 
 from lsc_rllib.learning.measures import summarise
 from lsc_rllib.learning.recipe import Code
+from lsc_rllib.report.results import EPISODES
 from lsc_rllib.study.match import Match, Source
 
 
 def evaluate(
     team: Source,
-    episodes: int = 50,
+    episodes: int = EPISODES,
     seed: int = 0,
     env: Code | None = None,
     env_config: dict[str, Any] | None = None,
@@ -21,14 +22,18 @@ def evaluate(
     others: Mapping[str, Source] | None = None,
     position_fn: Code | None = None,
     team_fn: Code | None = None,
+    channel: Mapping[str, Any] | None = None,
+    knock_out: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Means over episodes, their 95% intervals under `ci95`, and what was played.
 
     The team plays the environment it was trained on, with `env_config` laid over that one's
     options, unless `env` names another. `others` gives a team, or "random", for any other side;
-    by default they are those it was trained with. A figure that is not defined is NaN.
+    by default they are those it was trained with. `channel` is laid over the team's own, and it and
+    `knock_out` touch no other side. A figure that is not defined is NaN.
     """
-    match = Match(team, episodes, seed, env, env_config, others, position_fn, team_fn)
+    game = env, env_config, others, position_fn, team_fn
+    match = Match(team, episodes, seed, *game, channel, knock_out)
     while not match.over:
         match.step()
     played, names = match.played, list(match.played[0])

@@ -12,8 +12,13 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from pydantic_core import to_jsonable_python
 
 from lsc_rllib.catalog.environments import with_files
+from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.catalog.teams import find_team
-from lsc_rllib.options import Options, name_of, resolve
+from lsc_rllib.envs.knock_out import KnockOut
+from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.networks.architecture import PARTS
+from lsc_rllib.networks.channel import Channel
+from lsc_rllib.options import Options, look_up, name_of, resolve
 from lsc_rllib.plugin.envs import is_built_in
 from lsc_rllib.report.results import EPISODES, Result
 from lsc_rllib.settings import dotted, merge, nested
@@ -23,16 +28,27 @@ MOST_RUNS = 10_000
 _AXES = {"seed": (0, 1, 2, 3, 4), "method": "lsc", "env": None}
 _MACHINE = ("num_cpus_for_main_process", "num_gpus")  # Where a run is made, not what it is.
 _SAMPLING = ("num_env_runners", "num_envs_per_env_runner", "rollout_fragment_length")
+# Settings that results of earlier releases lack, at the values that held for those.
+_SILENT = {key: value for key, value in dotted(Recipe.defaults()) if key not in PARTS}
 
 
 class Job(NamedTuple):
-    result: Result  # With nothing measured yet.
+    """One team to train, and its tests. No result has anything measured yet."""
+
     asked: dict[str, Any]  # For `plan_run`.
+    training: Result  # That of a test under the conditions of training, wanted or not.
+    results: list[Result]
 
 
 class _Own(Options):
     seed: tuple[NonNegativeInt, ...] = Field(min_length=1)
     episodes: PositiveInt
+
+
+class _Conditions(Options):
+    channel: Channel
+    test_channel: Channel
+    knock_out: KnockOut
 
 
 def jobs_of(settings: Mapping[str, Any]) -> list[Job]:
@@ -55,17 +71,41 @@ def jobs_of(settings: Mapping[str, Any]) -> list[Job]:
         raise ValueError(f"That is {count:,} runs, and a study takes at most {MOST_RUNS:,}.")
     own = _Own.parse({"seed": tuple(axes.pop("seed")), "episodes": episodes}, "setting")
 
-    variants = []
+    jobs: dict[str, Job] = {}
     for values in product(*axes.values()):
-        asked = merge(fixed, nested(dict(zip(axes, values, strict=True))))
-        plan = plan_run(asked, None, resume=False)
-        variants.append((dict(_identity(plan), episodes=own.episodes), asked))
-    jobs = [
-        Job(Result(settings=identity, seed=seed), asked | {"seed": seed})
-        for seed in own.seed
-        for identity, asked in variants
-    ]
-    return [*{job.result.name: job for job in jobs}.values()]
+        asked, test = _split(merge(fixed, nested(dict(zip(axes, values, strict=True)))))
+        identity = dict(_identity(plan_run(asked, None, resume=False)), episodes=own.episodes)
+        for seed in own.seed:
+            training = Result(settings=identity, seed=seed)
+            job = jobs.setdefault(training.name, Job(asked | {"seed": seed}, training, []))
+            if (result := Result(settings=identity | test, seed=seed)) not in job.results:
+                job.results.append(result)
+    return sorted(jobs.values(), key=lambda job: own.seed.index(job.training.seed))
+
+
+def _split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for training, and by dotted key how the test differs.
+
+    What cannot touch a method is dropped, so `idqn` runs once however many channels there are.
+    """
+    given = _Conditions.parse(
+        {key: settings.get(key) or {} for key in _Conditions.model_fields}, "setting"
+    )
+    asked = {key: value for key, value in settings.items() if key not in _Conditions.model_fields}
+    trained = dict(given.channel) | {"delay": 0}
+    tested = dict(given.channel) | given.test_channel.model_dump(exclude_unset=True)
+    knock_out = given.knock_out
+
+    method = look_up("method", asked["method"], METHODS).method
+    if method.topology == "none" and not asked.get("topology"):
+        trained = tested = {}
+    if not method.has_heads or asked.get("topology"):
+        knock_out = knock_out.model_copy(update={"heads": 0})
+    test = {
+        "test_channel": {key: value for key, value in tested.items() if value != trained[key]},
+        "knock_out": knock_out.model_dump(exclude_defaults=True) if knock_out else {},
+    }
+    return asked | {"channel": trained}, {key: _whole(value) for key, value in dotted(test)}
 
 
 def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,9 +121,13 @@ def _identity(plan: Plan) -> Iterator[tuple[str, Any]]:
             key.endswith("opponent") and is_built_in(plan.config.env)
         ):
             value = with_files(value, _by_contents)
-        if key not in ("seed", *_MACHINE):
-            whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-            yield key, int(value) if whole else value
+        if key not in ("seed", *_MACHINE) and (key, value) not in _SILENT.items():
+            yield key, _whole(value)
+
+
+def _whole(value: Any) -> Any:
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return int(value) if whole else value
 
 
 def _by_contents(path: str) -> str:

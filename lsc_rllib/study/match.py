@@ -10,6 +10,7 @@ import numpy as np
 from lsc_rllib.catalog.environments import ENVIRONMENTS
 from lsc_rllib.catalog.teams import companions, load_team
 from lsc_rllib.envs.arena import Arena
+from lsc_rllib.envs.knock_out import Fragile, KnockOut
 from lsc_rllib.learning.measures import Measures
 from lsc_rllib.learning.player import Decider, decide_at_random
 from lsc_rllib.learning.recipe import Code
@@ -35,6 +36,8 @@ class Match:
         others: Mapping[str, Source] | None = None,
         position_fn: Code | None = None,
         team_fn: Code | None = None,
+        channel: Mapping[str, Any] | None = None,
+        knock_out: Mapping[str, Any] | None = None,
     ) -> None:
         if episodes < 1:
             raise ValueError(f"episodes must be at least 1, not {episodes}.")
@@ -53,12 +56,21 @@ class Match:
         scenario = open_scenario(env, find_creator(env), options, position_fn, team_fn)
         arena = Arena(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
         side, players = _line_up(team, others, arena)
+        players[side] = team.with_channel(**channel or {})
+        self._knock_out = KnockOut.parse(knock_out or {}, "knock_out key")
+        if self._knock_out.heads and not team.network.architecture.has_heads:
+            raise ValueError(f"{origin.method} has no heads to knock out. Set knock_out.agents.")
+        self._own, self._fragile = [*arena.teams].index(side), []
+        if self._knock_out:
+            self._fragile = [Fragile(world, self._own, self._knock_out) for world in arena.worlds]
+            arena.worlds = [*self._fragile]
         deciders = {name: _decider(player, name, arena) for name, player in players.items()}
 
         self.team, self.arena, self.side, self.episodes = team, arena, side, episodes
         self.rollout = Rollout(arena, deciders.__getitem__, [*arena.teams], episodes)
         self.played: list[Measures] = []
-        rivals = [f"{n}={_label(others.get(n) or p)}" for n, p in players.items() if p is not team]
+        strangers = {name: p for name, p in players.items() if name != side and p is not team}
+        rivals = [f"{name}={_label(others.get(name) or p)}" for name, p in strangers.items()]
         self.env, self.opponent = name_of(env), scenario.opponent_name or ", ".join(rivals) or None
         self.rollout.restart()
 
@@ -68,12 +80,18 @@ class Match:
 
     def step(self) -> Turn:
         """What the team saw and did."""
-        own, was_running = [*self.arena.teams].index(self.side), self.arena.running
+        arena, was_running = self.arena, self.arena.running
         self.rollout.step()
-        for world in np.flatnonzero(was_running & ~self.arena.running).tolist():
-            self.played.append(self.rollout.measures(world, own))
+        (turn,) = self.rollout.turns[self._own]
+        for world in np.flatnonzero(was_running & ~arena.running).tolist():
+            self.played.append(self.rollout.measures(world, self._own))
+        if self._knock_out:
+            agents, heads = turn.agents, turn.decision.leaders
+            due = arena.running & (arena.times == self._knock_out.step)
+            for world in np.flatnonzero(due).tolist():
+                self._fragile[world].knock_out(agents.ids[heads[agents.rows[heads] == world]])
         self.rollout.restart()
-        return self.rollout.turns[own][0]
+        return turn
 
 
 def _line_up(

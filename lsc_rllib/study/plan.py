@@ -48,7 +48,9 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
         raise ValueError(f"{folder} is not an empty folder. Choose another --out{advice}.")
 
     resolved = config.copy(copy_frozen=True)
-    settings |= {key: resolved[key] for key in (*_IDENTITY, "env_config")} | dict(config.recipe())
+    settings |= {
+        key: resolved[key] for key in (*_IDENTITY, "env_config")
+    } | config.recipe().settings()
     steps = steps or config.schedule_steps
     if steps != config.schedule_steps:
         settings["steps"] = steps

@@ -11,7 +11,9 @@ import numpy as np
 
 from lsc_rllib.catalog.teams import load_team
 from lsc_rllib.learning.measures import summarise
+from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.report.results import Result
+from lsc_rllib.settings import nested
 from lsc_rllib.study.grid import Job, plain
 from lsc_rllib.study.match import Match
 from lsc_rllib.study.plan import plan_run
@@ -21,31 +23,33 @@ _CURVES, _POINTS = ("return", "kills", "deaths", "win_rate"), 40
 
 
 def run(job: Job, study: Path, report: Callable[[int], None]) -> None:
-    """It saves its own result, which so outlives the process that started it."""
-    folder = study / "runs" / job.result.name
+    """It saves its own results, which so outlive the process that started it."""
+    folder, waiting = study / "runs" / job.training.name, [*job.results]
     try:
-        result = _train_and_test(job, folder, report)
+        plan = plan_run(job.asked, None, resume=False)
+        algo = plan.config.build_algo()
+        try:
+            settings = plain(plan.settings)
+            train(algo, plan.steps, folder, resume=True, settings=settings, report=report)
+        finally:
+            algo.stop()
+        for result in job.results:
+            found = _test(_match(result, algo.config, folder)) | _curves(folder)
+            Result(**dict(result) | found).save(study)
+            waiting.remove(result)
+        (folder / "error.txt").unlink(missing_ok=True)
     except Exception as error:  # Users' environments raise anything, and the other runs go on.
-        result = job.result.model_copy(update={"error": f"{type(error).__name__}: {error}"})
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "error.txt").write_text(format_exc(), "utf-8")
-    result.save(study)
+        for result in waiting:
+            result.model_copy(update={"error": f"{type(error).__name__}: {error}"}).save(study)
 
 
-def _train_and_test(job: Job, folder: Path, report: Callable[[int], None]) -> Result:
-    plan = plan_run(job.asked, None, resume=False)
-    algo = plan.config.build_algo()
-    try:
-        train(algo, plan.steps, folder, resume=True, settings=plain(plan.settings), report=report)
-    finally:
-        algo.stop()
-
-    config, episodes = algo.config, job.result.settings["episodes"]
-    team = load_team(folder, None, **config.recipe().parts())
+def _match(result: Result, config: LSCConfig, folder: Path) -> Match:
+    team, asked = load_team(folder, None, **config.recipe().parts()), nested(result.settings)
     game = config.env, config.env_config, None, config.position_fn, config.team_fn
-    found = _test(Match(team, episodes, job.result.seed, *game)) | _curves(folder)
-    (folder / "error.txt").unlink(missing_ok=True)
-    return Result(**dict(job.result) | found)
+    conditions = asked.get("test_channel"), asked.get("knock_out")
+    return Match(team, asked["episodes"], result.seed, *game, *conditions)
 
 
 def _test(match: Match) -> dict[str, Any]:
@@ -57,7 +61,10 @@ def _test(match: Match) -> dict[str, Any]:
             teams, whole = len(agents.sizes), agents.sizes == size
             counts = (
                 np.bincount(agents.rows, each, teams)[whole].astype(int).tolist()
-                for each in (decision.heads, decision.wiring.load())
+                for each in (
+                    np.bincount(decision.leaders, minlength=len(agents.ids)),
+                    decision.wiring.load(),
+                )
             )
             traffic.update(zip(*counts, strict=True))
     measures = summarise(match.played, [*match.played[0]])

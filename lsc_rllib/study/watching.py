@@ -22,7 +22,7 @@ def watch(
 ) -> int:
     """Film one greedy episode, or its first `steps`, as a .gif or .mp4; give the steps shown.
 
-    `game` takes `env`, `env_config`, `others`, `position_fn` and `team_fn`, as `evaluate` does.
+    `game` takes `env` and the arguments that follow it in `evaluate`.
     """
     from lsc_rllib.report import film  # Matplotlib would slow every worker's start.
 
@@ -50,8 +50,7 @@ def record(match: Match, steps: int) -> list[Scene]:
         teams = {name: _flat(world.observe(i).positions) for i, name in enumerate(world.teams)}
         own, landmarks = teams.pop(match.side), world.landmarks()
         decision = match.step().decision
-        wiring = decision.wiring
-        heads = wiring.heads if isinstance(wiring, Clusters | Chain) else np.zeros(0, int)
+        wiring, heads = decision.wiring, decision.leaders
         messages = int(wiring.load().sum()) if wiring else 0
         links = _links(wiring)
         scenes.append(Scene(own, decision.weights, heads, *links, messages, teams, landmarks))

@@ -3,13 +3,14 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import random_agents
 
 from lsc_rllib import evaluate, make_env
 from lsc_rllib.catalog.environments import make_scenario
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.battle import ATTACKS, LARGE_PERCEPTION, SMALL_PERCEPTION, STOCK, Battle
 from lsc_rllib.envs.discs import disc
-from lsc_rllib.envs.scripted import Chaser
+from lsc_rllib.envs.scripted import Chaser, Pool
 
 RIGHT, LEFT, UP, STAY = (1, 0), (-1, 0), (0, -1), (0, 0)
 
@@ -169,3 +170,31 @@ def test_the_engine_is_silent_and_leaves_the_thread_count_alone(monkeypatch):
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("None\n", "")
+
+
+@pytest.mark.parametrize("env", ["battle_large_perception", "battle_v4", "battlefield_v5"])
+def test_red_starts_on_the_side_that_is_asked_for(env):
+    def sides(side):
+        world, found = make_scenario(env, {"side": side}).make_world(), set()
+        for seed in range(8):
+            world.reset(np.random.default_rng(seed))
+            red, blue = (world.observe(team).positions[:, 0].mean() for team in (0, 1))
+            found.add("left" if red < blue else "right")
+        return found
+
+    assert [*map(sides, ("left", "right", "either"))] == [{"left"}, {"right"}, {"left", "right"}]
+
+
+def test_a_pool_draws_one_opponent_for_each_episode_and_keeps_it():
+    def always(action):
+        return lambda: lambda agents, fresh, rng: np.full(len(agents.ids), action)
+
+    pool, rng = Pool([always(1), always(2)]), np.random.default_rng(0)
+    agents = random_agents(rng, [3] * 20)
+    first = pool(agents, np.ones(20, bool), rng).reshape(20, 3)
+    second = pool(agents, np.arange(20) < 10, rng).reshape(20, 3)
+    assert {*map(tuple, first)} == {(1, 1, 1), (2, 2, 2)}
+    assert np.array_equal(first[10:], second[10:])
+    assert not np.array_equal(first[:10], second[:10])
+    with pytest.raises(ValueError, match="needs at least one"):
+        make_env("battle_stock", opponent=[])

@@ -218,7 +218,9 @@ def test_what_is_not_this_networks_checkpoint_is_refused_and_changes_nothing(
 
 
 @pytest.mark.usefixtures("build")
-@pytest.mark.parametrize(("name", "team_return"), [("format1", 2.5), ("format2", 1.25)])
+@pytest.mark.parametrize(
+    ("name", "team_return"), [("format1", 2.5), ("format2", 1.25), ("format3", -7.5)]
+)
 def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return):
     team, algo = load_team(FIXTURES / name), LSC.from_checkpoint(FIXTURES / name)
     assert same_weights(team.network.state_dict(), algo.get_team().network.state_dict())

@@ -112,3 +112,27 @@ def test_compute_actions_takes_teams_and_the_dead_influence_nothing(build):
     assert np.array_equal(action, actions[0])
     assert np.array_equal(state, heads[0])
     assert policy.get_initial_state()[0].tolist() == [False] * 8
+
+
+@pytest.mark.parametrize(("clip_rewards", "largest"), [(None, 1), (0.25, 0.25)])
+def test_clipping_changes_what_is_learned_from_and_not_what_is_reported(
+    build, clip_rewards, largest
+):
+    algo = build(clip_rewards=clip_rewards, n_step=1, num_steps_sampled_before_learning_starts=999)
+    returns = algo.train()["env_runners"]["hist_stats"]["episode_reward"]
+    batch = algo.learners["default_policy"].replay.sample(50, np.random.default_rng(0))
+    assert np.abs(batch.returns).max() == largest
+    assert all(each == round(each) for each in returns)
+
+
+def test_muon_moves_the_hidden_layers_of_the_q_network_alone_in_another_way(build):
+    def updated(muon):
+        algo = build(muon=muon, num_steps_sampled_before_learning_starts=999)
+        algo.train()
+        batch = algo.learners["default_policy"].replay.sample(8, np.random.default_rng(0))
+        algo.get_policy().learn_on_batch(batch)
+        return algo.get_policy().get_weights()
+
+    adam, muon = updated(False), updated(True)
+    hidden = {k for k, w in adam.items() if ".q." in k and w.ndim == 2 and min(w.shape) >= 32}
+    assert {name for name in adam if not np.array_equal(adam[name], muon[name])} == hidden != set()

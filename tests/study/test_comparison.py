@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,21 +10,23 @@ from helpers import SMALL, wait_for
 
 from lsc_rllib import compare, load_team
 from lsc_rllib.cli import main
+from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.report.results import read_results
-from lsc_rllib.settings import write_settings
+from lsc_rllib.report.sweeps import sweeps
+from lsc_rllib.settings import nested, write_settings
 from lsc_rllib.study.grid import jobs_of
 
 
 def names(**settings):
-    return [job.result.name for job in jobs_of({"env": "beacon", "seed": 0} | settings)]
+    return [r.name for job in jobs_of({"env": "beacon", "seed": 0} | settings) for r in job.results]
 
 
 def test_a_grid_is_every_combination_once():
     grid = {"lr": [0.1, 0.2, 0.1], "env_config": {"team_size": np.array([4, 8])}}
     jobs = jobs_of({"env": "beacon", "method": ["lsc", "idqn"], "grid": grid})
-    assert len({job.result.name for job in jobs}) == len(jobs) == 2 * 2 * 2 * 5
+    assert len({job.training.name for job in jobs}) == len(jobs) == 2 * 2 * 2 * 5
     assert jobs[-1].asked["env_config"] == {"team_size": 8}
-    assert [job.result.seed for job in jobs[7:9]] == [0, 1]
+    assert [job.training.seed for job in jobs[7:9]] == [0, 1]
 
 
 def test_a_run_is_known_by_what_shapes_it_and_not_by_how_that_was_typed(tmp_path):
@@ -50,6 +53,8 @@ def test_a_run_is_known_by_what_shapes_it_and_not_by_how_that_was_typed(tmp_path
         ({"grid": {"lr": [1]}, "lr": 2}, "both in the grid"),
         ({"seed": []}, "seed needs a list"),
         ({"seed": range(10**9)}, "at most 10,000"),
+        ({"grid": {"test_channel.loss": [0, 2]}}, "test_channel.loss=2"),
+        ({"knock_out": {"head": 1}}, "Did you mean 'heads'"),
         ({"episodes": 0}, "episodes=0"),
         ({"measure": "retrun"}, "Did you mean 'return'"),
         ({"env": lambda: toy.Toy()}, "no name to go by"),
@@ -106,3 +111,25 @@ def test_from_python_on_an_environment_of_ones_own(tmp_path):
     settings = SMALL | {"env": "toy:Toy", "env_config": {}, "steps": 200, "episodes": 3}
     (result,) = compare(tmp_path, **settings).results
     assert (result.status, result.measures["steps"]) == ("done", 6)
+
+
+def test_a_run_keeps_the_name_that_it_had_before_there_were_later_settings():
+    (stored, *_) = read_results(Path(__file__).parents[1] / "fixtures" / "study1").values()
+    earlier = Recipe.defaults() | nested(stored.settings) | {"seed": stored.seed}
+    assert names(**earlier) == [stored.name]
+
+
+def test_a_sweep_trains_each_team_once_and_draws_it_above_the_floor(build, tmp_path):
+    grid = {"channel.bits": [2, 32], "test_channel.loss": [0, 1], "channel.delay": [0, 1]}
+    settings = SMALL | {"method": ["lsc", "idqn"], "steps": 200, "episodes": 2}
+    (task,) = compare(tmp_path, grid=grid, **settings).tasks
+    assert (len([*tmp_path.glob("runs/*")]), len(task.variants)) == (3, 9)
+    found = {variant.label: variant.done[0].measures for variant in task.variants}
+    narrow = found["lsc channel.bits=2 test_channel.loss=1"]
+    assert narrow["bytes"] == pytest.approx(16 * narrow["messages"])
+    assert narrow["messages_lost"] == narrow["messages"] > found["lsc"]["messages_lost"] == 0
+    bits, delay, loss = sweeps(task)
+    assert sorted(bits.lines["lsc"]) == [2, 32]
+    assert sorted(delay.lines["lsc"]) == sorted(loss.lines["lsc channel.bits=2"]) == [0, 1]
+    assert [floor.label for floor in loss.floors] == ["idqn"]
+    assert "return against test_channel.delay" in (tmp_path / "report.html").read_text("utf-8")

@@ -32,3 +32,11 @@ def test_another_run_is_not_taken_for_this_one(begun):
         plan_run({"method": "idqn"}, begun.folder, resume=True)
     with pytest.raises(ValueError, match="or add --resume"):
         plan_run(ASKED, begun.folder, resume=False)
+
+
+def test_a_run_from_before_a_setting_goes_on_without_the_environments_new_default(tmp_path):
+    settings = plan_run({"env": "battle_small_perception"}, tmp_path, resume=False).settings
+    later = {"offset_wavelength": None, "muon": False, "clip_rewards": None}
+    assert all(settings.pop(key) for key in (*later, "channel"))
+    write_settings(tmp_path / "config.yaml", settings)
+    assert plan_run({}, tmp_path, resume=True).settings.items() >= later.items()

@@ -55,3 +55,10 @@ def test_the_command_films_a_shipped_team_and_names_what_is_wrong(tmp_path, caps
     assert all(cause in errors for cause in (".gif or an .mp4", "needs ffmpeg", "fps 0.1 to 50"))
     assert run("new/a.gif") == 0
     assert [path.name for path in tmp_path.rglob("*")] == ["new", "a.gif"]
+
+
+def test_a_shipped_team_is_filmed_with_no_other_argument(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["watch", "lsc-large", "--steps", "2", "--set", "channel.max_links=4"]) == 0
+    (film,) = tmp_path.iterdir()
+    assert Image.open(film).n_frames == 2

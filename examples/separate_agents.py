@@ -1,0 +1,145 @@
+"""A team as separate agents on onnxruntime. Each has its own observation and hears only messages.
+
+lsc export lsc-large --onnx --out pieces
+python examples/separate_agents.py pieces
+"""
+
+import json
+import sys
+from math import dist
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+
+import lsc_rllib  # For the game alone.
+
+
+class Message(NamedTuple):
+    sender: int
+    position: np.ndarray
+    content: Any
+
+
+class Agent:
+    """Each `say_` method takes what it has just heard, and gives what to broadcast, or None."""
+
+    def __init__(self, number, pieces, size):
+        self.number, self.pieces, self.size, self.is_head = number, pieces, size, False
+
+    def run(self, piece):
+        session = self.pieces[piece]
+        return session.run(
+            None, {each.name: self.known[each.name] for each in session.get_inputs()}
+        )
+
+    def observe(self, observation, position):
+        self.position = np.array(position, float)
+        self.known = {"observation": observation.ravel(), "position": self.position}
+        self.known["embedding"], weight_values = self.run("observe")
+        self.priority = weight_values.argmax(), -self.number
+
+    def say_head(self, heard):
+        return self.priority if self.is_head else None
+
+    def say_resigning(self, heard):
+        self.heads = {message.sender for message in heard}
+        if self.is_head and any(message.content > self.priority for message in heard):
+            self.is_head = False
+            return "resigning"
+
+    def say_standing(self, heard):
+        self.undecided = not self.heads - {message.sender for message in heard}
+        return self.priority if self.undecided else None
+
+    def say_elected(self, heard):
+        if self.undecided and all(message.content <= self.priority for message in heard):
+            self.is_head = True
+            return "elected"
+
+    def say_still_standing(self, heard):
+        self.undecided = self.undecided and not heard
+        return self.priority if self.undecided else None
+
+    def say_up(self, heard):
+        return self.run("send_up")[0]
+
+    def say_across(self, heard):
+        self.file("up", heard)
+        return self.run("send_across")[0] if self.is_head else None
+
+    def say_down(self, heard):
+        self.file("across", [message for message in heard if message.sender != self.number])
+        return self.run("send_down")[0] if self.is_head else None
+
+    def act(self, heard):
+        self.file("down", heard)
+        (self.action_values,) = self.run("act")
+        return int(self.action_values.argmax())
+
+    def file(self, round, heard):
+        contents = np.array([message.content for message in heard], np.float32)
+        positions = np.array([message.position for message in heard])
+        self.known[f"{round}_messages"] = contents.reshape(-1, self.size)
+        self.known[f"{round}_positions"] = positions.reshape(-1, len(self.position))
+
+
+def broadcast(agents, say, inboxes, reach):
+    """The air: all speak at once, and whoever is in reach hears, the speaker too."""
+    said = [
+        Message(a.number, a.position, say(a, box)) for a, box in zip(agents, inboxes, strict=True)
+    ]
+    said = [message for message in said if message.content is not None]
+    return [[m for m in said if dist(m.position, agent.position) < reach] for agent in agents]
+
+
+def step(agents, radius):
+    """From agents that have observed to their actions."""
+    heard = [[] for _ in agents]
+    for say in (Agent.say_head, Agent.say_resigning, Agent.say_standing):
+        heard = broadcast(agents, say, heard, radius)
+    while any(heard):  # Until the air is silent.
+        for say in (Agent.say_elected, Agent.say_still_standing):
+            heard = broadcast(agents, say, heard, radius)
+    for say, reach in (
+        (Agent.say_up, radius),
+        (Agent.say_across, np.inf),
+        (Agent.say_down, radius),
+    ):
+        heard = broadcast(agents, say, heard, reach)
+    return [agent.act(inbox) for agent, inbox in zip(agents, heard, strict=True)]
+
+
+def play(folder, seed=0):
+    """One episode. Each step yields the agents, what they were given, their actions and reward."""
+    about = json.loads((folder / "team.json").read_bytes())
+    architecture, origin = about["architecture"], about["origin"]
+    if (architecture["topology"], architecture["weights"]) != ("hierarchy", "learned"):
+        sys.exit(f"This example is for lsc and lsc-att, not {origin['method']}.")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    pieces = {f.stem: onnxruntime.InferenceSession(f, options) for f in folder.glob("*.onnx")}
+    env = lsc_rllib.make_env(origin["env"], **origin["env_config"])
+    observations, infos = env.reset(seed=seed)
+    team = {
+        name: Agent(i, pieces, architecture["message_size"]) for i, name in enumerate(env.agents)
+    }
+    while env.agents:
+        living = {name: team[name] for name in env.agents}
+        given = {name: (observations[name], infos[name]["position"]) for name in living}
+        for name, agent in living.items():
+            agent.observe(*given[name])
+        actions = dict(
+            zip(living, step(living.values(), architecture["cluster_radius"]), strict=True)
+        )
+        observations, rewards, _, _, infos = env.step(actions)
+        yield living, given, actions, sum(rewards.values())
+
+
+if __name__ == "__main__":
+    total = 0
+    for time, (living, _, _, reward) in enumerate(play(Path(sys.argv[1]))):
+        total += reward
+        heads = sum(agent.is_head for agent in living.values())
+        print(f"Step {time}: {len(living)} agents, {heads} heads, return {total:.0f}")
