@@ -112,7 +112,7 @@ def test_list_names_everything(capsys):
         ("train --env beacon --config nowhere.yaml", "nowhere.yaml"),
         ("train --env beacon --out .", "not an empty folder"),
         ("evaluate nobody", "no team 'nobody'"),
-        ("evaluate strong --set lr=1", "Choose from: env, env_config"),
+        ("evaluate strong --set lr=1", "Choose from: channel, policy"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(

@@ -29,16 +29,16 @@ def value(agents):
     return torch.tensor(1000 * agents.views[:, 0] + 80 * agents.views[:, 1])
 
 
-def online(agents, heads, like=None):
+def online(agents, heads, like=None, rng=None):
     """Prefers choice 1."""
     q = torch.tensor([1.0, 3.0, 2.0]).expand(len(heads), 3)
-    return Output(q, -q.roll(1, 1), None, heads, None, None, None)
+    return Output(q, -q.roll(1, 1), None, heads, None, None, None, None)
 
 
-def target(agents, heads):
+def target(agents, heads, rng=None):
     """Choice 1 is worth 1000 × time + 80 × id. Its own favourite, choice 2, is a decoy."""
     q = value(agents)[:, None] + torch.tensor([-7.0, 0.0, 10.0])
-    return Output(q, 2 * q, None, heads, None, None, None)
+    return Output(q, 2 * q, None, heads, None, None, None, None)
 
 
 def targets(fragments, n_step, indices):

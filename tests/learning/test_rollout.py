@@ -106,7 +106,7 @@ def test_measures_by_hand():
     assert rollout.measures(0, 0) == pytest.approx(
         {"return": total, "steps": 3, "messages": 8, "max_load": 4, "reward_per_step": total / 15}
         | {"bytes": 8 * 64 * 4, "rounds": 2, "clusters": 1, "cluster_size": 5}
-        | {"election_messages": (2 * 5 * 4 + 4 + 4) / 3}
+        | {"election_messages": (2 * 5 * 4 + 4 + 4) / 3, "messages_lost": 0}
         | dict.fromkeys(("heads_merged", "heads_died", "heads_elected", "heads_replaced"), 0)
     )
     episodes = [{"kills": 6, "deaths": 0, "steps": 10}, {"kills": 2, "deaths": 4, "steps": 30}]

@@ -6,9 +6,9 @@ from torch.testing import assert_close
 
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.battle import LARGE_PERCEPTION
-from lsc_rllib.networks.exchange import ATTENTION_LIMIT, Custom
+from lsc_rllib.networks.exchange import Custom
 from lsc_rllib.networks.sparse import link_dots, link_sums
-from lsc_rllib.structure.links import AllPairs, Links
+from lsc_rllib.structure.links import MOST_PAIRED, AllPairs, Links
 
 LINKS = Links(np.array([0, 2, 2, 1]), np.array([1, 1, 0, 1]), 3)
 
@@ -69,6 +69,6 @@ def test_no_tensor_stays_on_the_cpu_when_the_network_is_elsewhere(method):
 
 
 def test_a_custom_aggregator_is_not_handed_all_pairs_of_a_crowd():
-    crowd = torch.zeros(ATTENTION_LIMIT + 1, 1)
-    with pytest.raises(ValueError, match=f"At most {ATTENTION_LIMIT}"):
+    crowd = torch.zeros(MOST_PAIRED + 1, 1)
+    with pytest.raises(ValueError, match=f"at most {MOST_PAIRED}"):
         Custom(torch.nn.Linear, 1, 1)(crowd, crowd, AllPairs(np.zeros(len(crowd), int), 1))
