@@ -28,7 +28,7 @@ def play(env, config, spaces, worlds=3, episodes=3):
     arena = Arena(make_scenario(env, config), worlds, np.random.default_rng(0))
     rollout = Rollout(
         arena,
-        lambda _: lambda agents, heads, *_: decide(net, 64, agents, heads, rng, epsilon=1),
+        lambda _: lambda agents, heads, *_: decide(net, 256, agents, heads, rng, epsilon=1),
         [*arena.teams],
         episodes,
     )

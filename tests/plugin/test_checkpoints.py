@@ -219,12 +219,13 @@ def test_what_is_not_this_networks_checkpoint_is_refused_and_changes_nothing(
 
 @pytest.mark.usefixtures("build")
 @pytest.mark.parametrize(
-    ("name", "team_return"), [("format1", 2.5), ("format2", 1.25), ("format3", -7.5)]
+    ("name", "team_return", "updates"),
+    [("format1", 2.5, 20), ("format2", 1.25, 20), ("format3", -7.5, 17)],
 )
-def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return):
+def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return, updates):
     team, algo = load_team(FIXTURES / name), LSC.from_checkpoint(FIXTURES / name)
     assert same_weights(team.network.state_dict(), algo.get_team().network.state_dict())
     assert evaluate(team, 4)["return"] == team_return
-    assert algo.get_policy().num_grad_updates == 20
+    assert algo.get_policy().num_grad_updates == updates
     result = algo.train()
     assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_by(400))

@@ -117,10 +117,12 @@ def test_a_method_without_heads_has_none_to_knock_out():
 
 def test_an_outside_environment_names_its_idle_action(build):
     team = build(env="toy:Toy", env_config={}).get_team()
+    game = {"env": "toy:Toy", "others": {"dog": "random"}}
     with pytest.raises(ValueError, match=r"Set knock_out\.action"):
-        evaluate(team, 1, env="toy:Toy", knock_out={"agents": 0.5})
-    knock_out = {"agents": 1, "step": 1, "action": team.spaces.first_action}
-    assert evaluate(team, 1, env="toy:Toy", knock_out=knock_out)["steps"] == 6
+        evaluate(team, 1, **game, knock_out={"agents": 0.5})
+    result = evaluate(team, 1, **game, knock_out={"agents": 1, "step": 1, "action": 3})
+    assert result["steps"] == 6
+    assert result["return"] < evaluate(team, 1, **game)["return"]
 
 
 @pytest.mark.parametrize("env", ENVIRONMENTS)
