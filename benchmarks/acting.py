@@ -37,7 +37,8 @@ def step_seconds(env):
 def play(method, size, steps):
     """The seconds that an untrained team takes to act, and its last call, to repeat."""
     torch.manual_seed(0)
-    architecture = make_recipe("fast", None, {}).architecture(METHODS[method].method, STOCK.spaces)
+    recipe = make_recipe("fast", "battle_large_perception", {})  # With offsets.
+    architecture = recipe.architecture(METHODS[method].method, STOCK.spaces)
     origin = Origin(env="battle_stock", env_config={}, method=method, steps=0, seed=0)
     team, rng = lsc_rllib.Team(TeamNetwork(architecture), origin), np.random.default_rng(0)
     env, seconds = lsc_rllib.make_env("battle_stock", team_size=size, opponent="random"), []

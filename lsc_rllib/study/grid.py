@@ -96,11 +96,12 @@ def _split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     tested = dict(given.channel) | given.test_channel.model_dump(exclude_unset=True)
     knock_out = given.knock_out
 
-    method = look_up("method", asked["method"], METHODS).method
-    if method.topology == "none" and not asked.get("topology"):
-        trained = tested = {}
-    if not method.has_heads or asked.get("topology"):
-        knock_out = knock_out.model_copy(update={"heads": 0})
+    if not (asked.get("topology") or asked.get("policies")):  # Or `method` does not tell.
+        method = look_up("method", asked["method"], METHODS).method
+        if method.topology == "none":
+            trained = tested = {}
+        if not method.has_heads:
+            knock_out = knock_out.model_copy(update={"heads": 0})
     test = {
         "test_channel": {key: value for key, value in tested.items() if value != trained[key]},
         "knock_out": knock_out.model_dump(exclude_defaults=True) if knock_out else {},
