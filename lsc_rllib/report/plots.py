@@ -76,22 +76,23 @@ def against_cost(task: Task, cost: str) -> Figure:
 
 
 def along(sweep: Sweep, measure: str) -> Figure:
-    """The values are evenly spaced, since one may be "no limit"."""
     figure = Figure(
         (9, max(3.2, 0.45 * (len(sweep.lines) + len(sweep.floors)))), layout="constrained"
     )
     axes, values = figure.subplots(), sorted({x for line in sweep.lines.values() for x in line})
+    shares = values[-1] <= 1  # Counts are evenly spaced, since one may be "no limit".
+    ticks = values if shares else [*range(len(values))]
     for place, (label, line) in enumerate(sweep.lines.items()):
-        xs, style = [values.index(x) for x in sorted(line)], _style(place)
+        xs, style = [ticks[values.index(x)] for x in sorted(line)], _style(place)
         y, low, high = np.transpose([line[x].estimate(measure) for x in sorted(line)])
         axes.fill_between(xs, low, high, color=style["color"], alpha=0.15, linewidth=0)
         axes.plot(xs, y, label=fill(label, 32, max_lines=3), **style)
     for floor in sweep.floors:
         y, low, high = floor.estimate(measure)
         axes.axhline(y, color="black", linestyle="--", label=_name(floor))
-        axes.fill_between([0, len(values) - 1], low, high, color="black", alpha=0.08, linewidth=0)
+        axes.fill_between([ticks[0], ticks[-1]], low, high, color="black", alpha=0.08, linewidth=0)
     _finish(axes, sweep.key, measure)
-    axes.set_xticks(range(len(values)), ["no limit" if x == np.inf else f"{x:g}" for x in values])
+    axes.set_xticks(ticks, ["no limit" if x == np.inf else f"{x:g}" for x in values])
     return figure
 
 

@@ -28,10 +28,15 @@ def sweeps(task: Task) -> list[Sweep]:
             label = " ".join(w for w in variant.label.split(" ") if not w.startswith(f"{key}="))
             groups[label][_value(variant.settings, key)] = variant
         if lines := {label: line for label, line in sorted(groups.items()) if len(line) > 1}:
-            alone = [v for label in groups.keys() - lines.keys() for v in groups[label].values()]
-            floors = [v for v in variants if v in alone and not v.values("messages").any()]
+            drawn = [variant for line in lines.values() for variant in line.values()]
+            silent = [v for v in variants if v not in drawn and not v.values("messages").any()]
+            floors = [v for v in silent if _knock_out(v) in map(_knock_out, drawn)]
             found.append(Sweep(key, lines, floors))
     return found
+
+
+def _knock_out(variant: Variant) -> dict[str, Any]:
+    return {key: value for key, value in variant.settings.items() if key.startswith("knock_out.")}
 
 
 def _value(settings: Mapping[str, Any], key: str) -> float:

@@ -10,6 +10,7 @@ import pytest
 from lsc_rllib import compare
 from lsc_rllib.report.ranking import Study
 from lsc_rllib.report.results import Result, read_results
+from lsc_rllib.report.sweeps import sweeps
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "study1"
 
@@ -127,3 +128,12 @@ def test_results_of_format_1_open_whole_under_their_own_names(tmp_path):
         assert json.loads(result.model_dump_json()) == stored
     assert len(compare(tmp_path, merge=FIXTURE).results) == 2
     assert "heads_merged" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_sweeps_floor_played_under_the_same_knock_out():
+    results = runs("idqn", [1]) + runs("idqn", [0], **{"knock_out.agents": 0.5})
+    results += runs("lsc", [9]) + runs("lsc", [8], **{"channel.max_links": 4})
+    limit, knock_out = sweeps(*Study(results).tasks)
+    assert sorted(limit.lines["lsc"]) == [4, float("inf")]
+    assert [floor.label for floor in limit.floors] == ["idqn"]
+    assert sorted(knock_out.lines["idqn"]) == [0, 0.5]
