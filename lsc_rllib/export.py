@@ -27,10 +27,6 @@ from lsc_rllib.team import Team
 
 def export_onnx(team: Team, out: str | Path) -> list[Path]:
     """Write the pieces and team.json into the folder `out`, and give their paths."""
-    return write_new(Path(out).expanduser(), onnx_files(team))
-
-
-def onnx_files(team: Team) -> dict[str, bytes]:
     if team.network.architecture.topology == "chain":
         raise ValueError("tree has no fixed number of rounds, so it cannot be cut into pieces.")
     if not find_spec("onnxscript"):
@@ -38,10 +34,8 @@ def onnx_files(team: Team) -> dict[str, bytes]:
     from onnx.utils import Extractor
 
     agent = _OneAgent(team.network)
-    inputs, own = (
-        agent.inputs(team.origin.dimensions),
-        ["embedding", *["weight_values"] * bool(team.network.generator)],
-    )
+    inputs = agent.inputs(team.origin.dimensions)
+    own = ["embedding", "weight_values"] if team.network.generator else ["embedding"]
     sends = {f"send_{name}": [f"{name}_message"] for name in agent.rounds}
     pieces = {"observe": own, **sends, "act": ["action_values"]}
     any_length = [None, None, *[{0: torch.export.Dim.DYNAMIC}] * (len(inputs) - 2)]
@@ -67,7 +61,7 @@ def onnx_files(team: Team) -> dict[str, bytes]:
         for node in model.graph.node:
             del node.metadata_props[:]  # Tracebacks, with the exporting machine's paths.
         files[f"{piece}.onnx"] = model.SerializeToString()
-    return files | {"team.json": team.header()}
+    return write_new(Path(out).expanduser(), files | {"team.json": team.header()})
 
 
 class _OneAgent(nn.Module):

@@ -57,7 +57,8 @@ class Fragile:
         agents = self._world.observe(team)
         if team != self._team:
             return agents
-        return Agents.one_row(*(column[self._working(agents)] for column in agents[:3]))
+        working = self._working(agents)
+        return Agents.one_row(*(column[working] for column in agents[:3]))
 
     def step(self, actions: Sequence[np.ndarray]) -> Step:
         team, everyone = self._team, [*actions]

@@ -51,11 +51,9 @@ def decide(
     choose = EpsilonGreedy(epsilon, rng)
     output = network(agents, previous_heads, choose, rng=rng, mail=mail)
     action_q, _, weights, heads, wiring, election, _, air = output
-    actions, carried = (
-        choose(action_q).astype(np.int32),
-        (air.lost, air.mail) if air else (None, ()),
-    )
-    return Decision(actions, weights, heads, wiring, election, message_bytes, *carried)
+    actions = choose(action_q).astype(np.int32)
+    decision = Decision(actions, weights, heads, wiring, election, message_bytes)
+    return decision._replace(lost=air.lost, mail=air.mail) if air else decision
 
 
 def decide_at_random(

@@ -86,7 +86,7 @@ def along(sweep: Sweep, measure: str) -> Figure:
         xs, style = [ticks[values.index(x)] for x in sorted(line)], _style(place)
         y, low, high = np.transpose([line[x].estimate(measure) for x in sorted(line)])
         axes.fill_between(xs, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        axes.plot(xs, y, label=fill(label, 32, max_lines=3), **style)
+        axes.plot(xs, y, label=_wrapped(label), **style)
     for floor in sweep.floors:
         y, low, high = floor.estimate(measure)
         axes.axhline(y, color="black", linestyle="--", label=_name(floor))
@@ -132,4 +132,8 @@ def _finish(axes: Axes, x: str, y: str) -> None:
 
 
 def _name(variant: Variant) -> str:
-    return fill(variant.label, 32, max_lines=3)
+    return _wrapped(variant.label)
+
+
+def _wrapped(label: str) -> str:
+    return fill(label, 32, max_lines=3)
