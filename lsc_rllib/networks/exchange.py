@@ -50,7 +50,7 @@ class Round(nn.Module):
 
     def forward(self, senders: Nodes, receivers: Nodes, links: Links | AllPairs) -> Tensor:
         states, places, agents, air = senders
-        messages = self.message.forward(states)  # As in `Dense`.
+        messages = self.message.forward(states)  # As in `Stack`.
         if air is None:
             messages = places.leave(messages)
         else:

@@ -15,12 +15,21 @@ _FILTERS = 32
 
 
 class _Norm(nn.LayerNorm):
-    def forward(self, x: Tensor) -> Tensor:  # As in `Dense`, one wrapper fewer.
+    def forward(self, x: Tensor) -> Tensor:  # As in `Stack`, one wrapper fewer.
         return torch.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 def norm(size: int, wanted: bool) -> nn.Module:
     return _Norm(size) if wanted else nn.Identity()
+
+
+class Stack(nn.Sequential):
+    """Our own layers in turn. Calling modules would take as long as a small team's arithmetic."""
+
+    def forward(self, values: Any) -> Tensor:
+        for layer in self:
+            values = layer.forward(values)
+        return values
 
 
 class Dense(nn.Sequential):
@@ -30,16 +39,16 @@ class Dense(nn.Sequential):
         super().__init__(nn.Linear(inputs, outputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        (layer,) = self  # Calling modules would take as long as a small team's arithmetic.
+        (layer,) = self  # As in `Stack`.
         return layer.forward(inputs).relu_()
 
 
-def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> nn.Sequential:
+def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> Stack:
     sizes = [inputs, *hiddens]
-    return nn.Sequential(*(Dense(*pair) for pair in pairwise(sizes)), nn.Linear(sizes[-1], outputs))
+    return Stack(*(Dense(*pair) for pair in pairwise(sizes)), nn.Linear(sizes[-1], outputs))
 
 
-class Encoder(nn.Sequential):
+class Encoder(Stack):
     """From features to [N, size] embeddings."""
 
     def __init__(
@@ -56,7 +65,9 @@ class Encoder(nn.Sequential):
         self._custom = callable(kind)
 
     def forward(self, features: Features) -> Tensor:
-        return super().forward(features.dense if self._custom else features)
+        if self._custom:  # A user's module may have hooks.
+            return nn.Sequential.forward(self, features.dense)
+        return super().forward(features)
 
 
 class Convolutions(nn.Module):

@@ -13,7 +13,7 @@ from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.channel import Air, Mail
 from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Nodes, Round
 from lsc_rllib.networks.features import Features
-from lsc_rllib.networks.layers import Encoder, q_head
+from lsc_rllib.networks.layers import Encoder, Stack, q_head
 from lsc_rllib.networks.offsets import Places
 from lsc_rllib.networks.passing import Hierarchy, Hops, Relay, Star
 from lsc_rllib.networks.sparse import index
@@ -99,7 +99,7 @@ class TeamNetwork(nn.Module):
         self.generator = None
         if arch.elects and arch.weights == "learned":
             size = arch.weight_embedding_size
-            self.generator = nn.Sequential(
+            self.generator = Stack(
                 Encoder(parts.get("encoder", arch.encoder), arch.spaces, size, arch.layer_norm),
                 q_head(size, arch.weight_hiddens, NUM_WEIGHTS),
             )
