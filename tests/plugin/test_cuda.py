@@ -10,7 +10,7 @@ from own_aggregator import Largest
 from own_encoder import two_layers
 from ray import tune
 from torch.testing import assert_close
-from toy import NESTED, Toy
+from toy import NESTED
 
 from lsc_rllib import LSC, evaluate, load_team
 from lsc_rllib.catalog.methods import METHODS
