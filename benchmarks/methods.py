@@ -9,6 +9,12 @@ from pettingzoo.utils import BaseParallelWrapper
 import lsc_rllib
 from lsc_rllib.catalog.methods import METHODS
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--methods", nargs="+", default=[*METHODS])
+parser.add_argument("--sizes", type=int, nargs="+", default=[64, 1024])
+parser.add_argument("--rounds", type=int, default=5, help="of 80 steps and their updates")
+parser.add_argument("--cpus", type=int, default=2)
+args = parser.parse_args()
 ENV = "battle_large_perception"
 
 
@@ -17,17 +23,17 @@ def as_a_stranger(**options):
     return BaseParallelWrapper(lsc_rllib.make_env(ENV, **options))
 
 
-def steps_per_second(method, env, size, rounds, **changes):
+def steps_per_second(method, env, size):
     config = {
         "env": env,
         "env_config": {"team_size": size, "opponent": "random"},
         "method": method,
         "seed": 0,
         "num_steps_sampled_before_learning_starts": 0,
-        "num_cpus_for_main_process": 2,
+        "num_cpus_for_main_process": args.cpus,
     }
-    algo, seconds = lsc_rllib.LSC(config | changes), []
-    for _ in range(2 + rounds):
+    algo, seconds = lsc_rllib.LSC(config), []
+    for _ in range(2 + args.rounds):
         start = time.perf_counter()
         algo.training_step()
         seconds.append(time.perf_counter() - start)
@@ -35,28 +41,12 @@ def steps_per_second(method, env, size, rounds, **changes):
     return algo.steps / len(seconds) / median(seconds[2:])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=[*METHODS])
-    parser.add_argument("--sizes", type=int, nargs="+", default=[64, 1024])
-    parser.add_argument("--rounds", type=int, default=5, help="of 80 steps and their updates")
-    parser.add_argument("--cpus", type=int, default=2)
-    args = parser.parse_args()
-
-    rows = {f"`{method}`": (method, ENV) for method in ("lsc", *args.methods)}
-    rows["`lsc` through the adapter"] = ("lsc", as_a_stranger)
-    print("| Method |", *(f"{size:,} agents | Time against `lsc` |" for size in args.sizes))
-    print("|---" * (1 + 2 * len(args.sizes)) + "|")
-    base = None
-    for name, row in rows.items():
-        rates = [
-            steps_per_second(*row, size, args.rounds, num_cpus_for_main_process=args.cpus)
-            for size in args.sizes
-        ]
-        base = base or rates
-        cells = (f"{r:.1f} | {b / r:.2f} |" for r, b in zip(rates, base, strict=True))
-        print(f"| {name} |", *cells)
-
-
-if __name__ == "__main__":
-    main()
+rows = {f"`{method}`": (method, ENV) for method in ("lsc", *args.methods)}
+rows["`lsc` through the adapter"] = ("lsc", as_a_stranger)
+print("| Method |", *(f"{size:,} agents | Time against `lsc` |" for size in args.sizes))
+print("|---" * (1 + 2 * len(args.sizes)) + "|")
+base = None
+for name, row in rows.items():
+    rates = [steps_per_second(*row, size) for size in args.sizes]
+    base = base or rates
+    print(f"| {name} |", *(f"{r:.1f} | {b / r:.2f} |" for r, b in zip(rates, base, strict=True)))

@@ -17,9 +17,11 @@ def tasks(study):
 
 
 with matplotlib.style.context(["default", style.SETTINGS]):
-    (paper,), (_, beacon) = map(tasks, ("paper-preset", "channel"))
+    (large, small), (paper,), (_, beacon) = map(tasks, ("battles", "paper-preset", "channel"))
     loss = next(sweep for sweep in sweeps(beacon) if sweep.key == "test_channel.loss")
     figures = {
+        "large": plots.ranking(large, ["deaths", "steps", "messages"]),
+        "small": plots.ranking(small, ["kills", "messages"]),
         "paper-preset": plots.curves(paper, "kills"),
         "loss": plots.along(loss, "return"),
     }
