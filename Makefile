@@ -1,20 +1,20 @@
-PYTHON ?= python3
 BIN := .venv/bin
+READY := .venv/ready-$(shell cat .python-version)
 
 .PHONY: demo test lint
 
-demo: .venv/ready
+demo: $(READY)
 	$(BIN)/python examples/demo.py
 
-test: .venv/ready
+test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/ready
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/ready: setup.cfg pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+$(READY): setup.cfg pyproject.toml constraints.txt
+	@sh scripts/make-venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
+	@touch $@

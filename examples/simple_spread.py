@@ -1,6 +1,6 @@
 """An environment from elsewhere: three agents cover three landmarks. Needs `pip install mpe2`."""
 
-from mpe2 import simple_spread_v4
+import pettingzoo
 
 import lsc_rllib
 
@@ -9,7 +9,7 @@ def position(env, agent, observation):
     return observation[2:4]
 
 
-spread = {"env": simple_spread_v4.parallel_env, "position_fn": position}
+spread = {"env": "mpe2:mpe/simple_spread-v4", "position_fn": position}
 config = {"cluster_radius": 1, "train_batch_size": 128, "replay_ratio": 16, "gamma": 0.9}
 algo = lsc_rllib.LSC(spread | config | {"schedule_steps": 40_000, "seed": 0})
 lsc_rllib.train(algo, 40_000, "runs/spread")
@@ -18,7 +18,7 @@ trained = lsc_rllib.evaluate("runs/spread", episodes=200, **spread)
 low, high = trained["ci95"]["return"]
 print(f"Trained: {trained['return']:.1f} ({low:.1f} to {high:.1f})")
 
-env, total = simple_spread_v4.parallel_env(), 0
+env, total = pettingzoo.make("parallel", "mpe/simple_spread-v4"), 0
 for seed in range(200):
     env.reset(seed=seed)
     while env.agents:

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """It checks no index, lets other threads run, and may reorder a sum but keeps NaN."""
     jit = partial(njit, function, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
     try:

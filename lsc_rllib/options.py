@@ -3,11 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from pkgutil import resolve_name
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
-
-T = TypeVar("T")
 
 
 def unknown(kind: str, name: object, names: Collection[str]) -> ValueError:
@@ -20,7 +18,7 @@ def unknown(kind: str, name: object, names: Collection[str]) -> ValueError:
     return ValueError(message)
 
 
-def look_up(kind: str, name: object, table: Mapping[str, T]) -> T:
+def look_up[T](kind: str, name: object, table: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in table:
         raise unknown(kind, name, table)
     return table[name]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from copy import copy
 from itertools import compress, filterfalse
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import safetensors
@@ -29,7 +29,6 @@ from lsc_rllib.structure.cbrp import check_positions
 FORMAT = 3
 FILE_NAME = "team.safetensors"
 _KEY = "lsc_rllib"
-Name = TypeVar("Name", bound=Hashable)
 
 
 class Origin(Options):
@@ -66,7 +65,7 @@ class Team:
     def spaces(self) -> Spaces:
         return self.network.architecture.spaces
 
-    def with_channel(self, **changes: Any) -> "Team":
+    def with_channel(self, **changes: Any) -> Team:
         """The same team on the channel that it has, with these settings changed."""
         network, architecture = copy(self.network), self.network.architecture
         channel = Channel.parse(dict(architecture.channel) | changes, "channel key")
@@ -79,7 +78,7 @@ class Team:
         self._ids: dict[Any, int] = {}
         self._mail: Mail = ()
 
-    def act(
+    def act[Name: Hashable](
         self,
         observations: Mapping[Name, Any],
         positions: Mapping[Name, ArrayLike] | None = None,

@@ -34,7 +34,7 @@ class Leaf(Options):
                 observations = [each[key] for each in observations]
             values = np.array(observations)
             finite = np.isfinite(values).all()
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise ValueError(f"Each {name} must be numbers of shape {self.shape}.") from None
         if values.shape[1:] != self.shape:
             raise ValueError(f"Each {name} must have shape {self.shape}, not {values.shape[1:]}.")

@@ -102,7 +102,7 @@ class Spaces(Options):
     def view_bytes(self) -> int:
         return self.width * self.dtype.itemsize
 
-    def check_same(self, other: "Spaces", owner: str, other_owner: str) -> None:
+    def check_same(self, other: Spaces, owner: str, other_owner: str) -> None:
         if other != self:
             apart = [key for key, value in self if value != getattr(other, key)]
             detail = f", and another {apart[0]}" if str(other) == str(self) else ""

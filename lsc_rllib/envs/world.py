@@ -26,7 +26,7 @@ class Agents(NamedTuple):
         """[N] the batch row of each agent."""
         return np.arange(len(self.sizes)).repeat(self.sizes)
 
-    def only(self, rows: np.ndarray) -> "Agents":
+    def only(self, rows: np.ndarray) -> Agents:
         """The same batch, empty outside `rows` [B] bool."""
         kept = rows.repeat(self.sizes)
         return Agents(self.views[kept], self.positions[kept], self.ids[kept], self.sizes * rows)

@@ -64,7 +64,9 @@ class Rollout:
         arena, times = self.arena, self.arena.times.copy()
         teams = self.turns = [self._turns(team, times == 0) for team in range(len(self.cast))]
         shares = [_shares(turns) for turns in teams]
-        rewards, terminated, truncated = arena.step([*map(_join_actions, teams, shares)])
+        rewards, terminated, truncated = arena.step(
+            [*map(_join_actions, teams, shares, strict=True)]
+        )
 
         frames = []
         for turns, own, paid in zip(teams, shares, rewards, strict=True):

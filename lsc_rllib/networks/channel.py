@@ -74,7 +74,8 @@ def quantise(messages: Tensor, bits: int) -> Tensor:
     if bits == FLOAT_BITS:
         return messages
     levels = 2**bits
-    kept = messages.clamp(max=min(levels - 1, 2**20))  # Past that, x ÷ (1 + x) may round to 1.
+    top = min(levels - 1, 2**20)  # Past that, x ÷ (1 + x) may round to 1.
+    kept = messages.masked_fill(messages > top, top)  # `clamp` passes no gradient at the top level.
     plain = kept.detach()
     codes = (plain / (1 + plain) * levels).round()
     return codes / (levels - codes) + (kept - plain)

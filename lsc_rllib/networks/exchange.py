@@ -27,12 +27,12 @@ class Nodes(NamedTuple):
     agents: np.ndarray  # [n]
     air: Air | None  # None where every message arrives as it is.
 
-    def at(self, nodes: np.ndarray) -> "Nodes":
+    def at(self, nodes: np.ndarray) -> Nodes:
         chosen = index(nodes, self.states)
         states = self.states.index_select(0, chosen)
         return Nodes(states, self.places.at(chosen), self.agents[nodes], self.air)
 
-    def knowing(self, *states: Tensor) -> "Nodes":
+    def knowing(self, *states: Tensor) -> Nodes:
         """The same nodes, with these states side by side."""
         return Nodes(torch.cat(states, 1) if len(states) > 1 else states[0], *self[1:])
 
@@ -115,8 +115,9 @@ def _attend(queries: Tensor, keys: Tensor, messages: Tensor, links: Links) -> Te
     best = scores.new_full((links.num_receivers,), -inf)
     best.scatter_reduce_(0, receivers, scores.detach(), "amax")
     shares = (scores - best.index_select(0, receivers)).exp()
-    total = torch.zeros_like(best).scatter_add_(0, receivers, shares).clamp(min=1)
-    return link_sums(messages, links, shares) / total[:, None]
+    total = torch.zeros_like(best).scatter_add_(0, receivers, shares)
+    # Not by `clamp`, which passes no gradient at its bound: one link's total is exactly 1.
+    return link_sums(messages, links, shares) / (total + (total == 0))[:, None]
 
 
 def _attend_to_all(queries: Tensor, keys: Tensor, messages: Tensor, links: AllPairs) -> Tensor:

@@ -29,7 +29,7 @@ class Places(NamedTuple):
         angles = (cycles - cycles.round()).to(like.dtype).mul_(2 * np.pi)
         return cls(torch.complex(angles.cos(), angles.sin()))
 
-    def at(self, nodes: Tensor) -> "Places":
+    def at(self, nodes: Tensor) -> Places:
         if self.turns is None:
             return self
         parts = torch.view_as_real(self.turns)  # ONNX cannot index complex numbers.

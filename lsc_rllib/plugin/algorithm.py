@@ -61,10 +61,8 @@ class LSC(Measured, Restorable):
 
         ensure_ray()
         resources.check_request(config.runner_resources())
-        try:
-            super().setup(config)
-        finally:  # With no worker up, Ray 2.55 fails on an empty list.
-            workers.check_started(getattr(self, "env_runner_group", None))
+        super().setup(config)
+        workers.check_started(self.env_runner_group)
         workers.check_started(self.eval_env_runner_group)
         for id, team in starts.items():
             self.get_policy(id).start_from(team.network)
@@ -194,7 +192,8 @@ class LSC(Measured, Restorable):
         for id in self.env_runner.policy_map.keys() - wanted.keys():
             raise ValueError(f"The checkpoint has no policy {id!r}, only {[*wanted]}.")
         worker = state["worker"] | {"policy_states": {id: ours["policies"][id] for id in wanted}}
-        super().__setstate__(state | {"worker": worker, "counters": copy(state["counters"])})
+        state = state | {"worker": worker, "counters": copy(state["counters"])}
+        super().__setstate__(checkpoints.with_own_code(state, self.config))
         self.learners = {}
         for id, learner in self._current_learners().items():
             if id in ours["learners"]:

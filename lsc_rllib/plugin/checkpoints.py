@@ -9,22 +9,25 @@ import pickletools
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeAlias
+from platform import python_version
+from typing import Any
 
 from pyarrow.fs import FileSystem
 from ray.rllib.algorithms import algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.policy import policy
 from ray.rllib.utils.checkpoints import get_checkpoint_info
 from ray.tune import Checkpoint, Tuner
 
 from lsc_rllib.files import drafting
+from lsc_rllib.plugin.bytecode import is_stale, refuse_stale
 from lsc_rllib.team import FILE_NAME
 
 FORMAT = 3
 STATE_FILE = "algorithm_state.pkl"
 _INFO_FILE = "rllib_checkpoint.json"
 
-Place: TypeAlias = str | Path | Checkpoint
+type Place = str | Path | Checkpoint
 
 
 def locate(place: Place, filesystem: FileSystem | None = None) -> Checkpoint:
@@ -41,7 +44,7 @@ def write(folder: Path, fill: Callable[[Path], None]) -> None:
     with drafting(folder / STATE_FILE) as draft:
         fill(draft.parent)
         info = draft.with_name(_INFO_FILE)
-        ours = {"lsc_format": FORMAT, "state_file": STATE_FILE}
+        ours = {"lsc_format": FORMAT, "state_file": STATE_FILE, "python": python_version()}
         info.write_text(json.dumps(json.loads(info.read_bytes()) | ours))
 
 
@@ -66,6 +69,35 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     learner = {"replay": [], "held": steps, "collected": steps, "owed": 0.0, "losses": {}}
     ours = {"policies": policies, "learners": dict.fromkeys(policies, learner)}
     return state | {"lsc": ours | {"episodes": [], "time_total": 0.0}}
+
+
+def with_own_code(state: dict[str, Any], config: AlgorithmConfig) -> dict[str, Any]:
+    """`state`, with the functions of `config` in place of those that another Python saved."""
+    worker = dict(state["worker"])
+    for key, setting, unset in (
+        ("policy_mapping_fn", "policy_mapping_fn", AlgorithmConfig.DEFAULT_POLICY_MAPPING_FN),
+        ("is_policy_to_train", "policies_to_train", None),
+    ):
+        if config[setting] is unset:
+            refuse_stale({setting: worker[key]})
+        if is_stale(worker[key]):
+            worker[key] = config[setting]
+    if is_stale(state.get("eval_policy_mapping_fn")):
+        mapping = config.get_evaluation_config_object().policy_mapping_fn
+        state = state | {"eval_policy_mapping_fn": mapping}
+
+    def renewed(policy: dict[str, Any]) -> dict[str, Any]:
+        saved = policy["policy_spec"]["config"]
+        role = saved["model"]["custom_model_config"]
+        if is_stale(role):
+            role = role | {"parts": role["parts"] | config.recipe().parts()}
+        fresh = {key: config.to_dict()[key] for key, value in saved.items() if is_stale(value)}
+        fresh["model"] = saved["model"] | {"custom_model_config": role}
+        spec = policy["policy_spec"] | {"config": saved | fresh}
+        return policy | {"policy_spec": spec, "connector_configs": {}}
+
+    worker["policy_states"] = {id: renewed(each) for id, each in worker["policy_states"].items()}
+    return state | {"worker": worker}
 
 
 def guard_rllib() -> None:

@@ -15,6 +15,7 @@ from lsc_rllib.catalog.methods import METHODS, make_recipe
 from lsc_rllib.envs.adapter import PositionFn, TeamFn
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.options import look_up
+from lsc_rllib.plugin.bytecode import refuse_stale
 from lsc_rllib.plugin.casting import policy_specs
 from lsc_rllib.plugin.checks import check_section, check_settings, unknown_key
 from lsc_rllib.plugin.envs import is_built_in
@@ -128,6 +129,7 @@ class LSCConfig(AlgorithmConfig):
 
     def validate(self) -> None:
         self._check_keys(vars(self))
+        refuse_stale(self._own_code())
         look_up("method", self.method, METHODS)
         self.recipe().parts()
         check_settings(self, type(self)())
@@ -164,6 +166,15 @@ class LSCConfig(AlgorithmConfig):
             if self._translate_special_keys(key, warn_deprecated=False) not in known:
                 names = {"callbacks", "framework", *(name for name in known if name[0] != "_")}
                 raise unknown_key("config key", key, names)
+
+    def _own_code(self) -> dict[str, Any]:
+        """The settings by the keys that users give. Each `model` is made anew from the others."""
+        policies = policy_specs(self.policies).values()
+        settings = vars(self) | {
+            "policies": [(each.policy_class, each.config | {"model": None}) for each in policies],
+            "model": self.model["custom_model"],
+        }
+        return {key.removesuffix("_class"): value for key, value in settings.items()}
 
     def _fit_saved(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """A checkpoint's settings, less the GPUs and the RLlib keys that this machine lacks."""

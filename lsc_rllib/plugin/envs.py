@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pettingzoo
 from gymnasium.spaces import Box, Dict, MultiBinary, MultiDiscrete
+from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 from ray.rllib.env.base_env import BaseEnv
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
@@ -26,16 +29,29 @@ def create_env(name: str, env_config: Mapping[str, Any]) -> ParallelPettingZooEn
     return ParallelPettingZooEnv(make_env(name, **env_config))
 
 
+def _from_pettingzoo(name: str, env_config: Mapping[str, Any]) -> Any:
+    """By its id in PettingZoo's registry, after any "module:" that registers it."""
+    module, _, id = name.rpartition(":")
+    try:
+        if module:
+            import_module(module)
+        return pettingzoo.make("parallel", id, **env_config)
+    except (ImportError, PettingZooRegistryError) as error:
+        raise ValueError(f"Cannot make {name}: {error}") from None
+
+
 def is_registered(name: str) -> bool:
     return _global_registry.contains(ENV_CREATOR, name)
 
 
 def find_creator(env: Any) -> Creator:
-    """For a registered or built-in name, a class, or a function that may be "module:name"."""
+    """For a name in any registry, a class, or a function that may be "module:name"."""
     if isinstance(env, str) and is_registered(env):
         return _global_registry.get(ENV_CREATOR, env)
     if isinstance(env, str) and env in ENVIRONMENTS:  # ray.shutdown() empties the registry.
         return partial(create_env, env)
+    if isinstance(env, str) and "/" in env:
+        return partial(_from_pettingzoo, env)
     if isinstance(env, type):  # As RLlib calls a class.
         return env
     function = resolve("environment", env, ENVIRONMENTS)

@@ -17,7 +17,6 @@ def start_local_ray(**options: Any) -> None:
     # Despite its name, this makes 127.0.0.1 the node's address on every system.
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False  # Read from there at import.
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # Or Ray 2.55 warns of it.
     # Even with the dashboard and statistics off, this server asks cloud metadata addresses.
     with patch.object(services, "start_api_server", return_value=(None, None)):
         ray.init(

@@ -9,6 +9,7 @@ from ray.tune import register_env, register_trainable
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS
 from lsc_rllib.plugin.algorithm import LSC
+from lsc_rllib.plugin.bytecode import guard_unpickling
 from lsc_rllib.plugin.checkpoints import guard_rllib
 from lsc_rllib.plugin.envs import create_env, is_registered
 from lsc_rllib.plugin.model import LSCModel
@@ -26,6 +27,7 @@ def _register_names() -> None:
 def register() -> None:
     _register_names()
     guard_rllib()
+    guard_unpickling()
     ray._private.worker._post_init_hooks.append(_register_names)  # ray.shutdown() forgets them.
     # Each save warns that RLlib has no name for our policy, and there is no way to give it one.
     logging.getLogger("ray.rllib.policy.policy").addFilter(

@@ -11,6 +11,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.utils import make_callback
 
 from lsc_rllib.plugin import checkpoints
+from lsc_rllib.plugin.bytecode import is_stale
 from lsc_rllib.plugin.checkpoints import Place, locate
 
 
@@ -29,7 +30,7 @@ class Restorable(Algorithm):
         progress = self._iteration, self._time_total
         try:
             super().restore(locate(checkpoint_path))
-        except (ValueError, OSError):
+        except ValueError, OSError:
             self._iteration, self._time_total = progress  # Tune clears them before it looks.
             raise
 
@@ -60,7 +61,16 @@ class Restorable(Algorithm):
         """Build the algorithm of a checkpoint, run or trial, with the keys in `config` changed."""
         with locate(path, filesystem).as_directory() as folder:
             state = checkpoints.read(Path(folder), **options)
+        if is_stale(trains := state["worker"]["is_policy_to_train"]):
+            state["config"].policies_to_train = trains  # RLlib has cleared it.
         state["config"].update_from_dict(dict((config or {}).items()))
+        saved = getattr(state["algorithm_class"], "__ray_actor_class__", state["algorithm_class"])
+        if is_stale(saved) and saved.__name__ != cls.__name__:
+            raise ValueError(
+                f"The checkpoint holds its class as the bytecode of another Python. "
+                f"Define it again, and call {saved.__name__}.from_checkpoint."
+            )
+        state["algorithm_class"] = cls if is_stale(saved) else saved
         algo = cls.from_state(state)
         algo._announce_restore()
         return algo

@@ -1,7 +1,6 @@
 """Sampling and evaluation on a group of workers, any of which may be down."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import ray
@@ -10,8 +9,6 @@ from ray.rllib.evaluation.metrics import RolloutMetrics
 
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.plugin.worker import LockstepWorker
-
-T = TypeVar("T")
 
 
 def sample(group: EnvRunnerGroup, timeout: float | None) -> list[tuple[int, dict[str, Frames]]]:
@@ -44,7 +41,7 @@ def check_started(group: EnvRunnerGroup | None) -> None:
         )
 
 
-def _ask(
+def _ask[T](
     group: EnvRunnerGroup,
     job: Callable[[LockstepWorker], T],
     workers: list[int],

@@ -62,7 +62,7 @@ def _checked(answer: tuple[ArrayLike, ArrayLike], size: int) -> np.ndarray:
     """[2, E], less any link from an agent to itself."""
     try:
         links = np.asarray(answer).reshape(2, -1) if len(answer) == 2 else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         links = None
     if links is None or not (links.dtype.kind in "iu" or links.size == 0):
         raise ValueError("A topology must return (senders, receivers): integers, as many of each.")

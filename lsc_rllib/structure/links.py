@@ -21,19 +21,19 @@ class Links(NamedTuple):
     receivers: np.ndarray  # [E]
     num_receivers: int
 
-    def listed(self) -> "Links":
+    def listed(self) -> Links:
         return self
 
-    def back(self, num_senders: int) -> "Links":
+    def back(self, num_senders: int) -> Links:
         return Links(self.receivers, self.senders, num_senders)
 
     def fan_out(self, num_senders: int) -> np.ndarray:
         return np.bincount(self.senders, minlength=num_senders)
 
-    def only(self, chosen: np.ndarray) -> "Links":
+    def only(self, chosen: np.ndarray) -> Links:
         return Links(self.senders[chosen], self.receivers[chosen], self.num_receivers)
 
-    def within(self, sender_room: np.ndarray, receiver_room: np.ndarray) -> "Links":
+    def within(self, sender_room: np.ndarray, receiver_room: np.ndarray) -> Links:
         """Each link in turn, if both ends have room left. It uses that room up."""
         return self.only(_admit(self.senders, self.receivers, sender_room, receiver_room))
 

@@ -68,7 +68,8 @@ class Match:
 
         self.team, self.arena, self.side, self.episodes = team, arena, side, episodes
         self.rollout = Rollout(arena, deciders.__getitem__, [*arena.teams], episodes)
-        self.played: list[Measures] = []
+        self.played_by: dict[str, list[Measures]] = {name: [] for name in arena.teams}
+        self.played = self.played_by[side]
         strangers = {name: p for name, p in players.items() if name != side and p is not team}
         rivals = [f"{name}={_label(others.get(name) or p)}" for name, p in strangers.items()]
         self.env, self.opponent = name_of(env), scenario.opponent_name or ", ".join(rivals) or None
@@ -84,7 +85,8 @@ class Match:
         self.rollout.step()
         (turn,) = self.rollout.turns[self._own]
         for world in np.flatnonzero(was_running & ~arena.running).tolist():
-            self.played.append(self.rollout.measures(world, self._own))
+            for index, played in enumerate(self.played_by.values()):
+                played.append(self.rollout.measures(world, index))
         if self._knock_out:
             agents, heads = turn.agents, turn.decision.leaders
             due = arena.running & (arena.times == self._knock_out.step)

@@ -180,3 +180,9 @@ def test_all_pairs_are_not_listed_past_the_limit():
     with pytest.raises(ValueError, match=r"at most 4096, not 5000. Set channel.max_links"):
         network("fc", channel={"loss": 0.1}).architecture.check_world(2, 5000)
     network("tarmac", channel={"loss": 0.1, "max_links": 8}).architecture.check_world(2, 5000)
+
+
+def test_the_gradient_passes_every_level_and_stops_above_the_top():
+    messages = torch.tensor([0, 0.4, 1, 3, 3.5], requires_grad=True)
+    quantise(messages, 2).sum().backward()
+    assert messages.grad.tolist() == [1, 1, 1, 1, 0]

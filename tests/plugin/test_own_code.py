@@ -3,12 +3,13 @@
 import subprocess
 import sys
 
+import mpe2  # noqa: F401 (It registers its environments.)
 import numpy as np
+import pettingzoo
 import pytest
 import torch
 from helpers import STEPS, network, random_agents, same_weights
 from magent2.environments import battle_v4
-from mpe2 import simple_spread_v4
 from own_aggregator import Largest
 from own_encoder import two_layers
 from own_topology import exponential
@@ -101,7 +102,12 @@ def test_any_environment_learns_its_best_allowed_action(build, options, config, 
 
 
 def test_wrapped_or_bare_with_positions_from_a_function(build):
-    tune.register_env("spread", lambda c: ParallelPettingZooEnv(simple_spread_v4.parallel_env(**c)))
+    def make(config):
+        return ParallelPettingZooEnv(pettingzoo.make("parallel", "mpe/simple_spread-v4", **config))
+
+    tune.register_env("spread", make)
+    with pytest.raises(ValueError, match=r"Cannot make mpe/simple_spread-v9.*v4"):
+        build(env="mpe/simple_spread-v9", env_config={})
     config = {"env": "spread", "env_config": {"N": 4}}
     with pytest.raises(ValueError, match="needs the agents' positions"):
         build(**config)

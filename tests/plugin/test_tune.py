@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 from helpers import SMALL, STEPS
-from mpe2 import simple_spread_v4
 from own_topology import exponential
 from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -12,6 +11,8 @@ from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from lsc_rllib import evaluate, load_team
 
 pytestmark = pytest.mark.usefixtures("build")
+
+SPREAD = "mpe2:mpe/simple_spread-v4"
 
 
 def fit(folder, config, steps, **tune_config):
@@ -82,8 +83,8 @@ def test_a_trial_that_could_never_run_is_refused_before_it_starts(config, cause)
 
 
 def test_functions_as_the_environment_and_its_parts(tmp_path):
-    config = {"env": simple_spread_v4.parallel_env, "env_config": {"N": 4}, "topology": exponential}
+    config = {"env": SPREAD, "env_config": {"N": 4}, "topology": exponential}
     (result,) = fit(tmp_path, config | {"position_fn": lambda env, agent, seen: seen[2:4]}, 200)
     assert result.metrics["messages"] == 4 * 2
     team = load_team(result.path, topology=exponential)
-    assert evaluate(team, 1, env=simple_spread_v4.parallel_env)["messages"] == 4 * 2
+    assert evaluate(team, 1, env=SPREAD)["messages"] == 4 * 2
