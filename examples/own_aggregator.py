@@ -16,7 +16,7 @@ class Largest(nn.Module):
 
 
 if __name__ == "__main__":
-    algo = lsc_rllib.LSC({"env": "beacon", "aggregator": Largest, "schedule_steps": 10_000})
+    algo = lsc_rllib.LSC({"env": "beacon", "aggregator": Largest})
     lsc_rllib.train(algo, 10_000, "runs/largest")
     team = lsc_rllib.load_team("runs/largest", aggregator=Largest)
     print(lsc_rllib.evaluate(team)["return"] / 64, "per agent")

@@ -11,7 +11,7 @@ def two_layers(spaces, size):
 
 
 if __name__ == "__main__":
-    algo = lsc_rllib.LSC({"env": "beacon", "encoder": two_layers, "schedule_steps": 10_000})
+    algo = lsc_rllib.LSC({"env": "beacon", "encoder": two_layers})
     lsc_rllib.train(algo, 10_000, "runs/two-layers")
     team = lsc_rllib.load_team("runs/two-layers", encoder=two_layers)
     print(lsc_rllib.evaluate(team)["return"] / 64, "per agent")

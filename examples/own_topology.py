@@ -14,7 +14,7 @@ def exponential(positions, ids):
 
 
 if __name__ == "__main__":
-    algo = lsc_rllib.LSC({"env": "beacon", "topology": exponential, "schedule_steps": 10_000})
+    algo = lsc_rllib.LSC({"env": "beacon", "topology": exponential})
     lsc_rllib.train(algo, 10_000, "runs/exponential")
     team = lsc_rllib.load_team("runs/exponential", topology=exponential)
     print(lsc_rllib.evaluate(team)["return"] / 64, "per agent")

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from pkgutil import resolve_name
+from reprlib import Repr
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+_SHORT = Repr(maxstring=80, maxother=80, maxlevel=2)
 
 
 def unknown(kind: str, name: object, names: Collection[str]) -> ValueError:
@@ -13,7 +16,7 @@ def unknown(kind: str, name: object, names: Collection[str]) -> ValueError:
     message = f"Unknown {kind} {name!r}."
     if nearest := get_close_matches(str(name), names, n=1):
         message += f" Did you mean {nearest[0]!r}?"
-    if len(names) <= 12:
+    if len(names) <= 14:
         message += f" Choose from: {', '.join(names)}."
     return ValueError(message)
 
@@ -30,7 +33,7 @@ def resolve(kind: str, code: object, names: Collection[str] = ()) -> Callable[..
         try:
             code = resolve_name(code)
         except (ImportError, AttributeError, ValueError) as error:
-            raise ValueError(f"Cannot import the {kind} {code!r}: {error}.") from None
+            raise ValueError(f"Cannot import the {kind} {code!r}: {error}.") from error
     if not callable(code):
         raise unknown(kind, code, [*names, "MODULE:NAME"])
     return code
@@ -63,6 +66,12 @@ class Options(BaseModel):
                 within: Any = cls.model_fields[str(section)].annotation
                 raise unknown(f"{section} key", inner, within.model_fields) from None
             key = ".".join(str(at) for at in fault["loc"] if at not in ("str", "callable"))
-            given = "" if fault["type"] == "missing" else f"={fault['input']!r}"
+            if not key:  # A check of the whole record.
+                raise ValueError(fault["msg"].removeprefix("Value error, ") + ".") from None
+            given = "" if fault["type"] == "missing" else f"={_SHORT.repr(fault['input'])}"
             reason = fault["msg"].removeprefix("Value error, ")
             raise ValueError(f"Bad {kind} {key}{given}: {reason}.") from None
+
+
+def without[T](settings: Mapping[str, T], *keys: str) -> dict[str, T]:
+    return {key: value for key, value in settings.items() if key not in keys}

@@ -13,20 +13,22 @@ import safetensors
 import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
-from pydantic_core import to_json
+from pydantic import Field, PositiveInt, field_serializer
 
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
 from lsc_rllib.envs.world import Agents, name_order
 from lsc_rllib.files import drafting
 from lsc_rllib.learning.player import Decision, Player, decide
+from lsc_rllib.migrations import FORMAT, upgrade_header
 from lsc_rllib.networks.architecture import Architecture, Parts
-from lsc_rllib.networks.channel import Channel, Mail
+from lsc_rllib.networks.channel import Mail
 from lsc_rllib.networks.features import FirstLayer
-from lsc_rllib.networks.team_network import TeamNetwork
+from lsc_rllib.networks.team_network import TeamNetwork, check_size
 from lsc_rllib.options import Options
+from lsc_rllib.plain import decode, encode
 from lsc_rllib.structure.cbrp import check_positions
 
-FORMAT = 3
+_MOST_HEADER = 10**7  # Bytes.
 FILE_NAME = "team.safetensors"
 _KEY = "lsc_rllib"
 
@@ -41,7 +43,15 @@ class Origin(Options):
     seed: int | None
     policy: str = "default_policy"
     plays: tuple[str, ...] = ()  # The environment's teams that it was trained as.
-    dimensions: int = 2  # Of a position there.
+    dimensions: int = Field(default=2, ge=0, le=1024)  # Of a position there.
+    teams: str | dict[str, list[Any]] | None = None
+    max_episode_steps: PositiveInt | None = None
+    position_fn: str | None = None  # These two by name.
+    team_fn: str | None = None
+
+    @field_serializer("env_config", "teams", when_used="json")
+    def _encoded(self, value: Any) -> Any:
+        return encode(value) if isinstance(value, dict) else value
 
 
 class Header(Options):
@@ -54,7 +64,7 @@ class Team:
     """Acts greedily for any number of agents."""
 
     def __init__(self, network: TeamNetwork, origin: Origin, file: Path | None = None) -> None:
-        self.network, self.origin, self.file = network, origin, file
+        self.network, self.origin, self.file = network.eval(), origin, file
         for module in network.modules():
             if isinstance(module, FirstLayer):
                 module.settle()
@@ -67,9 +77,8 @@ class Team:
 
     def with_channel(self, **changes: Any) -> Team:
         """The same team on the channel that it has, with these settings changed."""
-        network, architecture = copy(self.network), self.network.architecture
-        channel = Channel.parse(dict(architecture.channel) | changes, "channel key")
-        network.architecture = architecture.over(channel)
+        network = copy(self.network)
+        network.architecture = network.architecture.under(changes)
         return Team(network, self.origin, self.file)
 
     def reset(self) -> None:
@@ -134,7 +143,7 @@ class Team:
 
     def header(self) -> bytes:
         header = Header(format=FORMAT, architecture=self.network.architecture, origin=self.origin)
-        return to_json(header, fallback=repr)  # env_config may hold any object.
+        return header.model_dump_json().encode()
 
     def to_bytes(self) -> bytes:
         weights = {name: w.contiguous().clone() for name, w in self.network.state_dict().items()}
@@ -151,11 +160,20 @@ class Team:
         with _reading(path) as file:
             # Cloned, because the file may be replaced while the team plays.
             weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            if not is_sound(path):
+                raise ValueError("its weights hold NaN or infinity, so its training had diverged")
+            if parts:
+                check_size(header.architecture, sum(map(torch.numel, weights.values())))
             # "meta" takes no memory, but a user's module may make tensors that are not saved.
             with torch.device("cpu" if parts else "meta"), torch.random.fork_rng([]):
                 network = TeamNetwork(header.architecture, parts)
             network.load_state_dict(weights, assign=True)
         return cls(network, header.origin, path)
+
+
+def is_sound(path: Path) -> bool:
+    with _reading(path) as file:
+        return all(file.get_tensor(name).isfinite().all() for name in file.keys())  # noqa: SIM118
 
 
 def file_name(policy: str) -> str:
@@ -165,10 +183,9 @@ def file_name(policy: str) -> str:
 
 def read_header(path: Path) -> Header:
     with _reading(path) as file:
-        header = json.loads((file.metadata() or {})[_KEY])
-        if header["format"] > FORMAT:
-            raise ValueError(f"it has format {header['format']}; upgrade lsc-rllib to read it")
-        return Header.parse(header, "entry")
+        if len(text := (file.metadata() or {})[_KEY]) > _MOST_HEADER:
+            raise ValueError(f"its metadata is longer than {_MOST_HEADER:,} bytes")
+        return Header.parse(decode(upgrade_header(json.loads(text))), "entry")
 
 
 @contextmanager

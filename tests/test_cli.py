@@ -1,6 +1,7 @@
 import csv
 import ipaddress
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -178,3 +179,17 @@ def test_a_head_that_does_not_answer_is_named_at_once(capsys, monkeypatch):
         for given in (address, "auto"):
             assert main(["train", "--env", "beacon", "--address", given]) == 2
             assert f"Cannot reach a Ray head at {address}" in capsys.readouterr().err
+
+
+def test_values_are_read_as_yaml_1_2_has_them():
+    typed = ["start=12:30", "room=010", "land=no", "prices.1=5"]
+    assert assign({}, typed) == {"start": "12:30", "room": 10, "land": "no", "prices": {1: 5}}
+
+
+def test_a_closed_pipe_is_no_error(capsys, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert main(["list"]) == 0
+    assert capsys.readouterr().err == ""

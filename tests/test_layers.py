@@ -7,7 +7,18 @@ import lsc_rllib
 
 ROOT = Path(lsc_rllib.__file__).parent
 LAYERS = [
-    *("compiled", "files", "options", "settings", "envs", "structure", "networks", "learning"),
+    *(
+        "compiled",
+        "files",
+        "options",
+        "plain",
+        "migrations",
+        "settings",
+        "envs",
+        "structure",
+        "networks",
+        "learning",
+    ),
     *("team", "export", "catalog", "plugin", "report", "study", "cli", "__init__", "__main__"),
 ]
 

@@ -69,3 +69,42 @@ class Toy(ParallelEnv):
             if self._spoil == "observation" and self._time:
                 observation[0] = np.nan
         return observations, infos
+
+
+class Guess(ParallelEnv):
+    """Each agent is paid 1 for repeating the bit that it sees, `length` times."""
+
+    metadata = {"name": "guess"}  # noqa: RUF012
+
+    def __init__(self, names=("a", "b", "c"), length=6, **options):
+        self.possible_agents, self.length, self.options = [*names], length, options
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (1,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.rng, self.time, self.agents = np.random.default_rng(seed), 0, [*self.possible_agents]
+        return self.look(self.agents)
+
+    def look(self, agents):
+        self.bits = {agent: int(self.rng.integers(2)) for agent in agents}
+        seen = {agent: np.float32([bit]) for agent, bit in self.bits.items()}
+        return seen, {agent: {"position": (index, 0)} for index, agent in enumerate(agents)}
+
+    def pay(self, actions):
+        return {agent: float(action == self.bits[agent]) for agent, action in actions.items()}
+
+    def ends(self, agent):
+        """Whether it is terminated, and whether truncated."""
+        return self.time == self.length, False
+
+    def step(self, actions):
+        self.time += 1
+        rewards, flags = self.pay(actions), {agent: self.ends(agent) for agent in actions}
+        self.agents = [agent for agent in actions if not any(flags[agent])]
+        seen, infos = self.look([*actions])
+        ended, cut = ({agent: pair[i] for agent, pair in flags.items()} for i in (0, 1))
+        return seen, rewards, ended, cut, infos

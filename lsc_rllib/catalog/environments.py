@@ -94,7 +94,7 @@ ENVIRONMENTS = {
 
 
 def make_scenario(name: str, config: Mapping[str, Any]) -> Scenario:
-    return look_up("environment", name, ENVIRONMENTS).build(name, config)
+    return replace(look_up("environment", name, ENVIRONMENTS).build(name, config), task=name)
 
 
 def make_env(name: str, /, **env_config: Any) -> ScenarioEnv:

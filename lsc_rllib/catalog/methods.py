@@ -123,7 +123,24 @@ PRESETS = {
 }
 
 
-def make_recipe(preset: str, env: object, explicit: Mapping[str, Any]) -> Recipe:
-    """An explicit setting beats the environment's default, which beats the preset."""
-    _, recipe, by_env = look_up("preset", preset, PRESETS)
-    return Recipe.parse({**dict(recipe), **by_env.get(str(env), {}), **explicit}, "config key")
+# For a run that may stop at any time, on a task with no curve of its own.
+_OPEN_ENDED = {"epsilon_curve": ((0, 1), (0.025, 0.1), (0.3, 0.02))}
+_STARTS = "num_steps_sampled_before_learning_starts"
+
+
+def make_recipe(
+    preset: str, task: object, explicit: Mapping[str, Any], steps: int | None = None
+) -> Recipe:
+    """An explicit setting beats the task's default, which beats the preset.
+
+    `steps` is the run's length, if that is known.
+    """
+    _, recipe, by_task = look_up("preset", preset, PRESETS)
+    own, length = by_task.get(str(task), {}), {"schedule_steps": steps} if steps else {}
+    recipe = Recipe.parse({**dict(recipe), **own, **length, **explicit}, "config key")
+    if preset == "paper":
+        return recipe
+    fitted: dict[str, Any] = {_STARTS: min(getattr(recipe, _STARTS), recipe.schedule_steps // 10)}
+    if not (steps or own or "schedule_steps" in explicit):
+        fitted |= _OPEN_ENDED
+    return recipe.model_copy(update={k: v for k, v in fitted.items() if k not in explicit})

@@ -1,12 +1,13 @@
 """Teams by name or path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import look_up, resolve, unknown
-from lsc_rllib.team import FILE_NAME, Team, file_name, read_header
+from lsc_rllib.team import FILE_NAME, Team, file_name, is_sound, read_header
 
 FIGHTERS = {  # These have the stock fighter's spaces, so they can be opponents.
     "standard": "self-play idqn that a trained team can beat",
@@ -50,10 +51,12 @@ def find_team(source: str | Path) -> Path:
             f"or a shipped team ({', '.join(SHIPPED)})."
         )
     # A run or trial that was killed may have a checkpoint newer than its own team file.
-    files = [*path.glob(FILE_NAME), *sorted(path.glob(f"checkpoint*/{FILE_NAME}"))[-1:]]
+    checkpoints = sorted(path.glob(f"checkpoint*/{FILE_NAME}"), reverse=True)
+    files = [*path.glob(FILE_NAME), *checkpoints]
     if not files:
         raise FileNotFoundError(f"The folder {path} holds no {FILE_NAME} and no checkpoint.")
-    return max(files, key=lambda file: read_header(file).origin.steps)
+    sound = [*islice(filter(is_sound, files), 2)] if len(files) > 1 else files
+    return max(sound or files, key=lambda file: read_header(file).origin.steps)
 
 
 def companions(file: Path) -> dict[str, Path]:
@@ -65,3 +68,9 @@ def companions(file: Path) -> dict[str, Path]:
         if (theirs.env, theirs.seed, theirs.steps) == (origin.env, origin.seed, origin.steps):
             found.setdefault(theirs.policy, other)
     return found
+
+
+def team_files(teams: Mapping[str, Team]) -> dict[str, bytes]:
+    """By name: each policy's if there are several, and last the first one's as the run's own."""
+    data = {file_name(id): team.to_bytes() for id, team in teams.items()}
+    return (data if len(data) > 1 else {}) | {FILE_NAME: next(iter(data.values()))}

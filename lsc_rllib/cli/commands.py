@@ -4,6 +4,7 @@ import argparse
 import shlex
 import sys
 from datetime import datetime
+from math import inf
 from typing import Any
 
 from pydantic_core import to_json
@@ -14,9 +15,11 @@ from lsc_rllib.catalog.teams import SHIPPED, companions, find_team, load_team
 from lsc_rllib.export import export_onnx
 from lsc_rllib.files import write_new
 from lsc_rllib.networks.architecture import PARTS
-from lsc_rllib.options import Options
+from lsc_rllib.options import Options, name_of
+from lsc_rllib.plugin.algorithm import LSC
+from lsc_rllib.plugin.envs import FUNCTIONS
 from lsc_rllib.plugin.local_ray import ensure_ray
-from lsc_rllib.settings import assign, read_settings
+from lsc_rllib.settings import assign, merge, read_settings
 from lsc_rllib.study.comparison import REPORT_FILE, compare
 from lsc_rllib.study.evaluation import describe, evaluate
 from lsc_rllib.study.plan import plan_run
@@ -53,16 +56,30 @@ def run_train(args: argparse.Namespace) -> int:
             plan.folder,
             resume=args.resume,
             checkpoint_seconds=args.checkpoint_seconds,
-            settings=plan.settings,
         )
     except KeyboardInterrupt:
         outcome, status = "Stopped after", 130
     finally:
         algo.stop()
     folder = shlex.quote(str(plan.folder))
-    following = f"train --resume --out {folder}" if status else f"evaluate {folder}"
+    following = f"train --resume --out {folder}" if status else f"evaluate {folder}{_needs(algo)}"
+    if not status and (verdict := algo.best.verdict) and verdict.best > verdict.last:
+        print(
+            f"{plan.folder / 'best'} is better than the last team: its greedy {verdict.measure} is "
+            f"{verdict.best:.4g} against {verdict.last:.4g}. It is from step {verdict.steps:,}."
+        )
     print(f"{outcome} {algo.steps:,} steps. The run is in {plan.folder}. Next: lsc {following}")
     return status
+
+
+def _needs(algo: LSC) -> str:
+    """The code that its team file names but will not import."""
+    team = algo.get_team()
+    code = {key: name_of(algo.config[key]) for key in FUNCTIONS if algo.config[key]}
+    if (env := team.origin.env) not in ENVIRONMENTS:
+        code = {"env": env} | code
+    words = [f"{key}={name}" for key, name in (code | team.network.architecture.custom).items()]
+    return f" --set {shlex.join(words)}" if words else ""
 
 
 def run_export(args: argparse.Namespace) -> int:
@@ -96,19 +113,26 @@ class ForPlay(ForExport):
     position_fn: str | None = None
     team_fn: str | None = None
     knock_out: dict[str, Any] | None = None
+    teams: str | dict[str, list[Any]] | None = None
+    max_episode_steps: int | None = None
 
 
 def _team(args: argparse.Namespace, keys: type[Options]) -> tuple[Team, dict[str, Any]]:
     """The team, and what else is --set."""
     given = keys.parse(assign({}, args.set), "--set key").model_dump(exclude_none=True)
     for_loading = {key: given.pop(key) for key in given.keys() & {"policy", *PARTS}}
-    return load_team(args.team, **for_loading), given
+    team = load_team(args.team, **for_loading)
+    if "env_config" in given:  # A dotted key changes one value of an option, and keeps the rest.
+        merged = merge(team.origin.env_config, given["env_config"])
+        given["env_config"] = {key: merged[key] for key in given["env_config"]}
+    return team, given
 
 
 def run_evaluate(args: argparse.Namespace) -> int:
     team, game = _team(args, ForPlay)
     result = evaluate(team, args.episodes, args.seed, **game)
-    print(to_json(result, inf_nan_mode="null").decode() if args.json else describe(result))
+    strict = {key: "Infinity" if value == inf else value for key, value in result.items()}
+    print(to_json(strict, inf_nan_mode="null").decode() if args.json else describe(result))
     return 0
 
 

@@ -1,9 +1,9 @@
 """Gives anyone's PettingZoo parallel environment the array interface."""
 
-import re
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import inf, isfinite
 from typing import Any
 
@@ -11,49 +11,53 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
 from lsc_rllib.envs.parallel import ScenarioEnv
+from lsc_rllib.envs.sides import TeamFn, Teams, line_up
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
-from lsc_rllib.envs.stock import StockGame, is_stock
-from lsc_rllib.envs.world import Agents, Names, Scenario, Step, name_order
+from lsc_rllib.envs.stock import STOCK_GAMES, StockGame, is_stock
+from lsc_rllib.envs.world import Agents, Late, Scenario, Step
 
 PositionFn = Callable[[Any, Any, Any], Any]  # (env, agent, observation) -> coordinates
-TeamFn = Callable[[Any], str]  # agent -> its team's name
-
-
-def team_by_prefix(agent: Hashable) -> str:
-    """PettingZoo's custom: red_0 is in team red. All other names make one team."""
-    match = re.fullmatch(r"(.+)_\d+", str(agent))
-    return match[1] if match else "agent"
 
 
 def adapt(
-    name: str, make: Callable[[], Any], position_fn: PositionFn | None, team_fn: TeamFn | None
+    name: str, make: Callable[[], Any], position_fn: PositionFn | None, teams: Teams | TeamFn
 ) -> Scenario:
-    """The scenario of whatever `make` returns, on the fast path where there is one."""
-
-    def make_bare() -> Any:
-        env = make()
-        return getattr(env, "par_env", env)  # Inside RLlib's ParallelPettingZooEnv.
-
-    env = make_bare()
+    """The scenario of whatever `make` returns, on the fast path if nobody has changed it."""
+    env = make()
     if not isinstance(env, ParallelEnv):
         advice = ": use its parallel_env" if isinstance(env, AECEnv) else ""
         raise ValueError(f"LSC needs a PettingZoo ParallelEnv, not {type(env).__name__}{advice}.")
-    if not (position_fn or team_fn):
-        if isinstance(env, ScenarioEnv):
+    scenario, inner = Scenario(name, make, inf), env.unwrapped
+    if isinstance(inner, ScenarioEnv):
+        scenario = replace(scenario, task=inner.scenario.task, symmetric=inner.scenario.symmetric)
+    elif is_stock(inner):
+        task = inner.metadata["name"]
+        scenario = replace(scenario, task=task, symmetric=STOCK_GAMES[task].duel)
+    if scenario.task:  # Its names are known to be its sides.
+        teams = teams or "by_name"
+
+    if teams == "by_name" and not (position_fn or is_patched(env)):
+        if type(env) is ScenarioEnv:
             return env.scenario
         if is_stock(env):
-            duel = StockGame(env).duel
-            return Scenario(name, lambda: StockGame(make_bare()), env.max_cycles, symmetric=duel)
-    if make_bare() is env:
-        raise ValueError(f"{name} must make a new environment each time: LSC steps several.")
+            return replace(scenario, make_world=lambda: StockGame(make()), max_steps=env.max_cycles)
     env.close()
-    return Scenario(name, lambda: Adapter(make_bare(), position_fn, team_fn or team_by_prefix), inf)
+    if (other := make()) is env:
+        raise ValueError(f"{name} must make a new environment each time: LSC steps several.")
+    other.close()
+    return replace(scenario, make_world=lambda: Adapter(make(), position_fn, teams))
+
+
+def is_patched(env: Any) -> bool:
+    return any(callable(getattr(type(env), key, None)) for key in vars(env))
 
 
 class Adapter:
     """A `World`. An agent that comes back after its end has a new id, so no return spans that."""
 
-    def __init__(self, env: ParallelEnv, position_fn: PositionFn | None, team_fn: TeamFn) -> None:
+    def __init__(
+        self, env: ParallelEnv, position_fn: PositionFn | None, teams: Teams | TeamFn
+    ) -> None:
         self._env, self._position_fn = env, position_fn
         weakref.finalize(self, env.close)
         self._seen, self._infos = env.reset(seed=0)  # Only infos tell of positions and masks.
@@ -63,17 +67,16 @@ class Adapter:
         self.dimensions = 0 if position is None else np.size(position)
         masked = any(MASK_KEY in self._infos.get(agent, ()) for agent in env.agents)
 
-        rosters: dict[str, list[Hashable]] = {}
-        for agent in env.possible_agents:
-            rosters.setdefault(str(team_fn(agent)), []).append(agent)
-        self.names: Names = {team: sorted(each, key=name_order) for team, each in rosters.items()}
+        self.names = line_up(env.possible_agents, teams)
         self.teams = {team: self._spaces_of(each, masked) for team, each in self.names.items()}
         self._spaces = list(self.teams.values())
-        self._possible = set(env.possible_agents)
+        self._team_of = {a: team for team, each in enumerate(self.names.values()) for a in each}
 
     def reset(self, rng: np.random.Generator) -> None:
         self._seen, self._infos = self._env.reset(seed=int(rng.integers(2**31)))
         self._lives: Counter[Hashable] = Counter()
+        self._gone: dict[Hashable, tuple[int, int]] = {}  # Id, and the time of the last action.
+        self._time = 0
         self._line_up(self._env.agents)
 
     def living(self, team: int) -> int:
@@ -95,16 +98,26 @@ class Adapter:
         }
         self._seen, paid, terminated, truncated, self._infos = self._env.step(dict(moves))
         rewards = [_rewards(agents, paid) for agents in self._living]
-
         going = {a for a in self._env.agents if not (terminated.get(a) or truncated.get(a))}
-        if going:
-            self._lives.update(moves.keys() - going)
-            self._line_up(going)
-            return Step(rewards)
-        # Those whom only the time limit stopped are observed once more, to bootstrap from.
-        cut = [a for a in self._seen if truncated.get(a) and not terminated.get(a)]
-        self._line_up(cut)
-        return Step(rewards, terminated=not cut, truncated=bool(cut))
+        late = [self._late(a, paid, going) for a in paid if a not in moves and np.any(paid[a])]
+        # Those whom only a time limit stopped are observed once more, to bootstrap from.
+        left = moves.keys() - going
+        cut = {a for a in left if truncated.get(a) and not terminated.get(a) and a in self._seen}
+        if not going:
+            self._line_up(cut)
+            return Step(rewards, not cut, bool(cut), late)
+
+        for agents, ids in zip(self._living, self._ids, strict=True) if left else ():
+            pairs = zip(agents, ids.tolist(), strict=True)
+            self._gone |= {agent: (id, self._time) for agent, id in pairs if agent in left}
+        parting = []
+        if cut:
+            self._line_up(going | cut)
+            parting = [(team, self.observe(team)) for team in {self._team_of[a] for a in cut}]
+        self._lives.update(left)
+        self._line_up(going)
+        self._time += 1
+        return Step(rewards, late=late, parting=parting)
 
     def idle(self, team: int) -> None:
         return None
@@ -115,9 +128,15 @@ class Adapter:
     def landmarks(self) -> dict[str, np.ndarray]:
         return {}
 
+    def _late(self, agent: Hashable, paid: Mapping[Hashable, Any], going: set[Hashable]) -> Late:
+        if agent not in self._team_of:
+            raise ValueError(f"{agent!r} got a reward, but is not among possible_agents.")
+        id, time = self._gone[agent] if agent in self._gone and agent not in going else (-1, 0)
+        return Late(self._team_of[agent], id, time, _rewards([agent], paid).item())
+
     def _line_up(self, playing: Iterable[Hashable]) -> None:
         agents = set(playing)
-        if strangers := agents - self._possible:
+        if strangers := agents - self._team_of.keys():
             raise ValueError(f"Agent {strangers.pop()!r} is not among possible_agents.")
         if blind := agents - self._seen.keys():
             raise ValueError(f"Living agent {blind.pop()!r} has no observation.")
@@ -154,7 +173,7 @@ class Adapter:
             if Spaces.of(*pair, masked) != spaces:
                 raise ValueError(
                     f"{agents[0]!r} and {agent!r} are in one team but have different spaces. "
-                    "Set team_fn to part them."
+                    "Set teams to part them."
                 )
         return spaces
 

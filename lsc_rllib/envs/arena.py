@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsc_rllib.envs.world import Agents, Scenario
+from lsc_rllib.envs.world import Agents, Late, Scenario
 
 
 class Outcome(NamedTuple):
     rewards: list[np.ndarray]  # For each open team, [N] in the order of its actions.
     terminated: np.ndarray  # [W] the game is over.
     truncated: np.ndarray  # [W] the game is not over, but time is.
+    late: list[tuple[int, Late]]  # With its world.
+    parting: dict[tuple[int, int], Agents]  # By team and world; see `Step`.
 
 
 class Arena:
@@ -37,33 +39,39 @@ class Arena:
         self.times[world] = 0
         self.running[world] = True
 
-    def observe(self, team: int, wanted: np.ndarray) -> Agents:
-        """A team's agents, one row per world; rows that are not `wanted` are empty."""
-        return Agents.join(
-            [
-                world.observe(team) if want else self._nobody[team]
-                for world, want in zip(self.worlds, wanted, strict=True)
-            ]
-        )
+    def observe(
+        self, team: int, wanted: np.ndarray, given: dict[int, Agents] | None = None
+    ) -> Agents:
+        """A team's agents, one row per world; rows that are not `wanted` or `given` are empty."""
+        pairs = zip(self.worlds, wanted, strict=True)
+        rows = [world.observe(team) if want else self._nobody[team] for world, want in pairs]
+        for world, agents in (given or {}).items():
+            rows[world] = agents
+        return Agents.join(rows)
 
     def step(self, actions: Sequence[np.ndarray]) -> Outcome:
         """Step the running worlds with each open team's packed actions."""
         running = self.running.nonzero()[0].tolist()
-        moves = [self._split(team, packed, running) for team, packed in enumerate(actions)]
+        moves = [self._split(team, each, running) for team, each in enumerate(actions)]
         if self._opponent:
             last = len(self.teams)
-            packed = self._opponent(self.observe(last, self.running), self.times == 0, self.rng)
-            moves.append(self._split(last, packed, running))
+            theirs = self._opponent(self.observe(last, self.running), self.times == 0, self.rng)
+            moves.append(self._split(last, theirs, running))
 
-        rewards = []
+        rewards, late, parting = [], [], dict[tuple[int, int], Agents]()
         terminated, truncated = np.zeros((2, len(self.worlds)), bool)
         for world, *move in zip(running, *moves, strict=True):
-            reward, terminated[world], truncated[world] = self.worlds[world].step(move)
-            rewards.append(reward[: len(self.teams)])
+            step = self.worlds[world].step(move)
+            terminated[world], truncated[world] = step.terminated, step.truncated
+            rewards.append(step.rewards[: len(self.teams)])
+            if step.late or step.parting:
+                late += [(world, each) for each in step.late]
+                parting |= {(team, world): agents for team, agents in step.parting}
         self.times += self.running
         truncated |= self.running & ~terminated & (self.times >= self.scenario.max_steps)
         self.running = self.running & ~terminated & ~truncated
-        return Outcome([*map(np.concatenate, zip(*rewards, strict=True))], terminated, truncated)
+        packed = [*map(np.concatenate, zip(*rewards, strict=True))]
+        return Outcome(packed, terminated, truncated, late, parting)
 
     def _split(self, team: int, actions: np.ndarray, worlds: list[int]) -> list[np.ndarray]:
         """Each world's share. Engines check nothing, so nothing invalid may get past here."""

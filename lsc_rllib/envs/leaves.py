@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from lsc_rllib.options import Options
 
@@ -17,7 +17,7 @@ class Leaf(Options):
     """One array of an observation, found by following `path` through its dicts and tuples."""
 
     path: Path
-    shape: tuple[NonNegativeInt, ...]
+    shape: tuple[NonNegativeInt, ...] = Field(max_length=32)
     classes: tuple[tuple[int, PositiveInt], ...] = ()  # (first, count) of each value, if one-hot.
     unit: PositiveFloat = 1  # Networks see the values divided by this.
     fits_bytes: bool = True
@@ -49,6 +49,27 @@ class Leaf(Options):
         elif self.fits_bytes and (values != values.astype(np.uint8)).any():
             raise ValueError(f"An {name} is outside its space, which holds only bytes.")
         return values
+
+
+def space_of(leaves: Sequence[Leaf], size: int, depth: int = 0) -> Space:
+    """That of `size` such observations, stacked array by array."""
+    leaf = leaves[0]
+    if len(leaf.path) > depth:
+        keys = sorted({each.path[depth] for each in leaves})
+        inner = [space_of([e for e in leaves if e.path[depth] == k], size, depth + 1) for k in keys]
+        named = isinstance(keys[0], str)
+        return (
+            spaces.Dict(dict(zip(map(str, keys), inner, strict=True)))
+            if named
+            else spaces.Tuple(inner)
+        )
+    shape = (size, *leaf.shape)
+    if leaf.classes:
+        starts, counts = (np.resize(each, shape) for each in zip(*leaf.classes, strict=True))
+        return spaces.MultiDiscrete(counts, start=starts)
+    if leaf.fits_bytes:
+        return spaces.Box(0, leaf.unit, shape, np.uint8)
+    return spaces.Box(-np.inf, np.inf, shape)
 
 
 def leaves_of(space: Space, path: Path = ()) -> Iterator[Leaf]:

@@ -8,13 +8,19 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lsc_rllib.envs import discs
 from lsc_rllib.envs.leaves import Leaf, leaves_of
 from lsc_rllib.options import Options
 
 MASK_KEY = "action_mask"
+_MOST_VALUES, _MOST_ACTIONS = 2**23, 2**20  # The first holds a full-HD colour image.
+
+
+def any_allowed(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """From a mask [N, choices], a uniform pick for each agent."""
+    return ((1 + rng.random(allowed.shape)) * allowed).argmax(axis=1)
 
 
 @cache
@@ -30,7 +36,7 @@ class Spaces(Options):
     Worlds, replay and networks deal in views only.
     """
 
-    shape: tuple[PositiveInt, ...]
+    shape: tuple[PositiveInt, ...] = Field(min_length=1, max_length=32)
     actions: PositiveInt
     low: float | None = None
     high: float | None = None
@@ -42,7 +48,13 @@ class Spaces(Options):
     first_action: int = 0
 
     @model_validator(mode="after")
-    def _check_square(self) -> Self:
+    def _check_shape(self) -> Self:
+        values = max(prod(self.shape), self.tiled, sum(leaf.width for leaf in self.leaves))
+        if values > _MOST_VALUES or self.actions > _MOST_ACTIONS:
+            raise ValueError(
+                f"LSC takes observations of up to {_MOST_VALUES:,} values and up to "
+                f"{_MOST_ACTIONS:,} actions, not {values:,} and {self.actions:,}"
+            )
         side = self.shape[0] if self.round_view else 0
         if side and (self.shape[:-1] != (side, side) or side % 2 == 0):
             raise ValueError(f"A round view must be a square with an odd side, not {self.shape}")
@@ -58,13 +70,14 @@ class Spaces(Options):
         if not leaves:
             raise ValueError(f"There is nothing to observe in {observation_space}.")
         leaves.sort(key=lambda leaf: -leaf.width if len(leaf.shape) > 1 else 0)  # An image first.
-        return cls(
-            shape=(leaves[0].width,) if leaves[0].classes else leaves[0].shape or (1,),
-            actions=int(action_space.n),
-            leaves=tuple(leaves),
-            masked=masked or any(leaf.path == (MASK_KEY,) for leaf in found),
-            first_action=int(action_space.start),
-        )
+        fields = {
+            "shape": (leaves[0].width,) if leaves[0].classes else leaves[0].shape or (1,),
+            "actions": int(action_space.n),
+            "leaves": tuple(leaves),
+            "masked": masked or any(leaf.path == (MASK_KEY,) for leaf in found),
+            "first_action": int(action_space.start),
+        }
+        return cls.parse(fields)
 
     def __str__(self) -> str:
         shapes = [leaf.shape or (1,) for leaf in self.leaves] or [self.shape]
@@ -115,10 +128,13 @@ class Spaces(Options):
         return (1 / np.concatenate(units)).astype(np.float32)
 
     def box(self, *leading: int) -> Box:
-        """Of observations, or of views where an observation is more than one plain array."""
-        plain = self.width == self.main_width + self.tiled
+        """Of a built-in environment's observations."""
         low, high = (-inf, inf) if self.low is None or self.high is None else (self.low, self.high)
-        return Box(low, high, (*leading, *(self.shape if plain else [self.width])), np.float32)
+        return Box(low, high, (*leading, *self.shape), np.float32)
+
+    def at_random(self, views: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        everything = np.ones((len(views), self.actions), bool)
+        return any_allowed(views[:, -self.actions :] if self.masked else everything, rng)
 
     def pack(self, observations: Sequence[Any], masks: Sequence[Any] | None = None) -> np.ndarray:
         """Agents' observations, checked, to [n, width] views. A mask of None allows everything."""

@@ -45,10 +45,22 @@ class Agents(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class Late(NamedTuple):
+    """A reward for an agent that did not act in this step."""
+
+    team: int
+    id: int  # -1 if it has yet to act.
+    time: int  # Of its last action.
+    reward: float
+
+
 class Step(NamedTuple):
     rewards: list[np.ndarray]  # For each team, of everyone who acted.
     terminated: bool = False
     truncated: bool = False  # By a time limit of the world's own.
+    late: Sequence[Late] = ()
+    # For each team that has agents whose time is up while the game goes on: it, with them.
+    parting: Sequence[tuple[int, Agents]] = ()
 
 
 @cache
@@ -104,6 +116,7 @@ class Scenario:
     make_opponent: Callable[[], Opponent] | None = None  # Plays the last team.
     opponent_name: str | None = None
     symmetric: bool = False  # The teams have the same task, so one network plays all by default.
+    task: str | None = None  # The built-in environment inside, whose defaults apply.
 
     def open_teams(self, world: World) -> dict[str, Spaces]:
         """Those that the opponent does not play."""

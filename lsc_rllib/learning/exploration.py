@@ -5,14 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from lsc_rllib.envs.spaces import any_allowed
+
 
 def greedy(q: Tensor) -> np.ndarray:
     return q.numpy(force=True).argmax(axis=1)
-
-
-def any_allowed(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """From a mask [N, choices], a uniform pick for each agent."""
-    return ((1 + rng.random(allowed.shape)) * allowed).argmax(axis=1)
 
 
 class EpsilonGreedy(NamedTuple):

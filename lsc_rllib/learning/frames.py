@@ -5,12 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+# A reward that came `gap` steps after its agent's last action, which was at `time`.
+LATE = np.dtype(
+    [(name, np.int64) for name in ("episode", "time", "id", "gap")] + [("reward", "f4")]
+)
+
 
 class Frames(NamedTuple):
     """B team steps of N living agents in all, packed as in `Agents`.
 
     A step's next observation is the frame of the same episode at the next time, which may
-    come in a later batch. An episode cut by the time limit ends with a frame in which nobody acts.
+    come in a later batch. A time limit, also one agent's, adds a frame in which nobody acts.
     """
 
     views: np.ndarray  # [N, width]
@@ -25,6 +30,7 @@ class Frames(NamedTuple):
     times: np.ndarray  # [B]
     acted: np.ndarray  # [B] bool
     terminated: np.ndarray  # [B] bool: this step ended the game.
+    late: np.ndarray = np.zeros(0, LATE)
 
     @property
     def team_steps(self) -> int:

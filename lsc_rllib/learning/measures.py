@@ -10,12 +10,12 @@ from lsc_rllib.learning.player import Decision
 from lsc_rllib.structure.graphs import Graph
 
 Measures = dict[str, float]
-_PER_STEP = (
+PER_STEP = (
     *("reward_per_step", "messages", "messages_lost", "bytes", "rounds", "clusters"),
     *("cluster_size", "election_messages", "heads_merged", "heads_died", "heads_elected"),
     "heads_replaced",
 )
-NAMES = ("return", "steps", "max_load", *_PER_STEP)
+NAMES = ("return", "steps", "max_load", *PER_STEP)
 
 
 class Tally:
@@ -65,7 +65,7 @@ class Tally:
 
     def read(self, world: int) -> Measures:
         totals = {name: float(self._totals[name][world]) for name in NAMES}
-        return totals | {name: totals[name] / max(totals["steps"], 1) for name in _PER_STEP}
+        return totals | {name: totals[name] / max(totals["steps"], 1) for name in PER_STEP}
 
     def clear(self, world: int) -> None:
         for totals in self._totals.values():

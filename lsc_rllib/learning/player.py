@@ -8,7 +8,7 @@ import torch
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import EpsilonGreedy, any_allowed
+from lsc_rllib.learning.exploration import EpsilonGreedy
 from lsc_rllib.learning.losses import Network
 from lsc_rllib.networks.channel import Mail, discard
 from lsc_rllib.networks.team_network import Wiring
@@ -59,8 +59,7 @@ def decide(
 def decide_at_random(
     spaces: Spaces, agents: Agents, previous_heads: np.ndarray, rng: np.random.Generator, mail: Mail
 ) -> Decision:
-    everything = np.ones((len(agents.ids), spaces.actions), bool)
-    actions = any_allowed(agents.views[:, -spaces.actions :] if spaces.masked else everything, rng)
+    actions = spaces.at_random(agents.views, rng)
     return Decision(actions, np.zeros_like(actions), np.zeros_like(previous_heads))
 
 

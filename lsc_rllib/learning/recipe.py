@@ -41,13 +41,13 @@ class Recipe(Sizes):
     lr: PositiveFloat
     gamma: Fraction
     tau: float = Field(gt=0, le=1)
-    n_step: PositiveInt
+    n_step: int = Field(gt=0, le=1000)
     double_q: bool
     grad_clip: PositiveFloat | None
     muon: bool = False
     clip_rewards: PositiveFloat | StrictBool | None = None
     train_batch_size: PositiveInt
-    replay_ratio: PositiveFloat
+    replay_ratio: float = Field(gt=0, le=10_000)
     replay_bytes: PositiveInt
     num_steps_sampled_before_learning_starts: NonNegativeInt
     schedule_steps: PositiveInt

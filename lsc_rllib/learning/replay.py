@@ -8,10 +8,11 @@ import numpy as np
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.frames import Frames
 
-_AGENT_COLUMNS, _STEP_COLUMNS = Frames._fields[:7], Frames._fields[7:]
+_AGENT_COLUMNS = ("views", "positions", "ids", "weights", "heads", "actions", "rewards")
+_STEP_COLUMNS = {"sizes": "i4", "episodes": "i8", "times": "i4", "acted": "?", "terminated": "?"}
 _STEP = np.dtype(
     [
-        *zip(_STEP_COLUMNS, (np.int32, np.int64, np.int32, bool, bool), strict=True),
+        *_STEP_COLUMNS.items(),
         ("start", np.int64),  # The number of its first agent's row.
         ("next", np.int64),  # The number of the step that follows, or one of the two below.
     ]
@@ -84,6 +85,8 @@ class Replay:
             if goes_on:
                 self._waiting[episode] = number, time
         self._forget()
+        if len(frames.late):
+            self._credit(frames.late)
 
     def frames(self) -> list[Frames]:
         """What to `add` to an empty replay to get this one. They share its memory."""
@@ -93,8 +96,8 @@ class Replay:
             steps["terminated"] = steps["next"] == _NOBODY
             start, count = steps["start"][0] % self._room, steps["sizes"].sum()
             rows = slice(start, start + count) if start + count <= self._room else self._of(steps)
-            columns = [ring[rows] for ring in self._rings.values()]
-            parts.append(Frames(*columns, *(steps[name].copy() for name in _STEP_COLUMNS)))
+            columns = {name: ring[rows] for name, ring in self._rings.items()}
+            parts.append(Frames(**columns, **{name: steps[name].copy() for name in _STEP_COLUMNS}))
         return parts
 
     def known(self) -> np.ndarray:
@@ -165,6 +168,29 @@ class Replay:
         self._steps[(self._end + np.arange(len(steps))) % len(self._steps)] = steps
         self._end += len(steps)
         self._known += int(steps["terminated"].sum())
+
+    def _credit(self, late: np.ndarray) -> None:
+        """Add each to its agent's last reward, if that is still held. Most are of recent steps."""
+        first, reach = self._end, 1024
+        while len(late) and first > self._first:
+            end, first, reach = first, max(first - reach, self._first), 4 * reach
+            steps = self._at(np.arange(first, end))
+            keys = steps["episodes"] + steps["times"]  # Episodes are random, so these are unique.
+            steps = steps[steps["acted"] & np.isin(keys, late["episode"] + late["time"])]
+            rows = self._of(steps)
+            owners = (steps[name].repeat(steps["sizes"]).tolist() for name in ("episodes", "times"))
+            held = dict(
+                zip(zip(*owners, self._rings["ids"][rows].tolist(), strict=True), rows, strict=True)
+            )
+            places = np.array(
+                [held.get(key, -1) for key in late[["episode", "time", "id"]].tolist()]
+            )
+            due, late = late[places >= 0], late[places < 0]
+            np.add.at(
+                self._rings["rewards"],
+                places[places >= 0],
+                due["reward"] * self._gamma ** due["gap"],
+            )
 
     def _forget(self) -> None:
         """The steps whose rows were overwritten, and any episode that a dead worker left there."""

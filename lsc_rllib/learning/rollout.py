@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsc_rllib.envs.arena import Arena
+from lsc_rllib.envs.arena import Arena, Outcome
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.frames import LATE, Frames
 from lsc_rllib.learning.measures import Measures, Tally
 from lsc_rllib.learning.player import Decider, Decision, Player
+
+MOST_EPISODES = 10**6
+_ENDLESS = 10_000  # Steps, in a test of an environment that names no limit.
 
 
 class Turn(NamedTuple):
@@ -62,23 +65,27 @@ class Rollout:
     def step(self) -> list[tuple[str, Frames]]:
         """Each policy's new frames."""
         arena, times = self.arena, self.arena.times.copy()
+        if self._unstarted < inf == arena.scenario.max_steps and times.max() >= _ENDLESS:
+            raise ValueError(
+                f"An episode of {arena.scenario.name} has not ended after {_ENDLESS:,} steps. "
+                "Set max_episode_steps to the length at which to cut it."
+            )
         teams = self.turns = [self._turns(team, times == 0) for team in range(len(self.cast))]
         shares = [_shares(turns) for turns in teams]
-        rewards, terminated, truncated = arena.step(
-            [*map(_join_actions, teams, shares, strict=True)]
-        )
+        outcome = arena.step([*map(_join_actions, teams, shares, strict=True)])
 
         frames = []
-        for turns, own, paid in zip(teams, shares, rewards, strict=True):
+        for turns, own, paid in zip(teams, shares, outcome.rewards, strict=True):
             for turn, share in zip(turns, own, strict=True):
                 self.tallies[turn.team].add(turn.worlds, turn.agents, turn.decision, paid[share])
-                frames.append((turn.policy, self._frames(turn, times, paid[share], terminated)))
-                # Returns go on past a time limit, so the last observation's heads are needed too.
-                if (cut := turn.worlds & truncated).any():
-                    agents, player = arena.observe(turn.team, cut), self._players[turn[:2]]
-                    decision = player.peek(agents, np.zeros_like(cut), arena.rng)
-                    last = Turn(turn.team, turn.policy, cut, agents, decision)
-                    frames.append((turn.policy, self._frames(last, arena.times, None, terminated)))
+                new = self._frames(turn, times, paid[share], outcome.terminated)
+                if outcome.late:
+                    new = new._replace(late=self._late(turn, times, outcome))
+                frames.append((turn.policy, new))
+                if last := self._last_look(turn, outcome):
+                    frames.append(
+                        (turn.policy, self._frames(last, arena.times, None, outcome.terminated))
+                    )
         return frames
 
     def measures(self, world: int, team: int) -> Measures:
@@ -95,6 +102,30 @@ class Rollout:
             decision = self._players[team, policy].play(agents, fresh, arena.rng)
             turns.append(Turn(team, policy, worlds, agents, decision))
         return turns
+
+    def _late(self, turn: Turn, times: np.ndarray, outcome: Outcome) -> np.ndarray:
+        rows = []
+        for world, (team, id, time, reward) in outcome.late:
+            if team == turn.team and turn.worlds[world]:
+                self.tallies[team].returns[world] += reward
+                if id >= 0:
+                    rows.append(
+                        (self._episodes[team, world], time, id, times[world] - time, reward)
+                    )
+        return np.array(rows, LATE)
+
+    def _last_look(self, turn: Turn, outcome: Outcome) -> Turn | None:
+        """Returns go on past a time limit, so the last observation's heads are needed too."""
+        cut = turn.worlds & outcome.truncated
+        parting = {
+            w: a for (t, w), a in outcome.parting.items() if t == turn.team and turn.worlds[w]
+        }
+        if not (parting or cut.any()):
+            return None
+        agents = self.arena.observe(turn.team, cut, parting)
+        cut[[*parting]] = True
+        decision = self._players[turn[:2]].peek(agents, np.zeros_like(cut), self.arena.rng)
+        return Turn(turn.team, turn.policy, cut, agents, decision)
 
     def _frames(
         self, turn: Turn, times: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray

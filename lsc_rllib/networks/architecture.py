@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from math import ceil
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.networks.channel import Channel
@@ -13,6 +13,8 @@ from lsc_rllib.structure.links import MOST_PAIRED
 
 PARTS = ("topology", "aggregator", "encoder")
 Parts = Mapping[str, Callable[..., Any]]  # A user's own code for any of PARTS.
+_Width = Annotated[int, Field(gt=0, le=2**16)]
+_Widths = Annotated[tuple[_Width, ...], Field(max_length=64)]
 
 
 class Method(Options):
@@ -37,11 +39,11 @@ class Sizes(Options):
 
     cluster_radius: float = Field(gt=0, le=1e9)
     layer_norm: bool
-    embedding_size: PositiveInt
-    message_size: PositiveInt
-    hiddens: tuple[PositiveInt, ...]
-    weight_embedding_size: PositiveInt
-    weight_hiddens: tuple[PositiveInt, ...]
+    embedding_size: _Width
+    message_size: _Width
+    hiddens: _Widths
+    weight_embedding_size: _Width
+    weight_hiddens: _Widths
     offset_wavelength: float | None = Field(default=None, ge=1e-9, le=1e9)
     channel: Channel = Channel()
 
@@ -57,8 +59,10 @@ class Architecture(Method, Sizes):
     def message_bytes(self) -> int:
         return ceil(self.message_size * self.channel.bits / 8)
 
-    def over(self, channel: Channel) -> Self:
-        return self.model_copy(update={"channel": channel})
+    def under(self, channel: Mapping[str, Any] | None = None, **changes: Any) -> Self:
+        """With these settings of its channel changed, and perhaps its radius."""
+        radio = Channel.parse(dict(self.channel) | dict(channel or {}), "channel key")
+        return self.parse(dict(self) | changes | {"channel": radio})
 
     def check_world(self, dimensions: int, team_size: int) -> None:
         if self.offset_wavelength and self.message_size % 2:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.channel import Air, Mail
@@ -24,6 +25,7 @@ from lsc_rllib.structure.graphs import Graph
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 NUM_WEIGHTS = 3
+_MOST_PARAMETERS = 50_000_000  # Training keeps six numbers for each.
 Wiring = Clusters | Chain | Graph  # Who talks to whom in one step.
 
 
@@ -177,6 +179,21 @@ class TeamNetwork(nn.Module):
     def features(self, views: np.ndarray) -> Features:
         last: Any = self.q.head[-1]
         return Features(views, self.architecture.spaces, self._factors, last.bias)
+
+
+def check_size(arch: Architecture, stored: int = 0) -> None:
+    """Before any memory is taken. A user's own parts are not counted, nor is what is `stored`."""
+    ours: dict[str, Any] = dict.fromkeys(arch.custom.keys() & {"aggregator"}, "sum")
+    if "encoder" in arch.custom:
+        ours |= {"encoder": "mlp", "spaces": Spaces(shape=(1,), actions=arch.spaces.actions)}
+    with torch.device("meta"):
+        network = TeamNetwork(arch.model_copy(update=ours | {"custom": {}}))
+    if (count := sum(map(Tensor.numel, network.parameters()))) > _MOST_PARAMETERS + stored:
+        raise ValueError(
+            f"The network would have {count:,} parameters, and at most {_MOST_PARAMETERS:,} are "
+            f"allowed. Lower hiddens, embedding_size or message_size, or for large images set "
+            f"encoder='conv'. It is for {arch.spaces}."
+        )
 
 
 def _passing(arch: Architecture, parts: Parts) -> nn.Module | None:

@@ -17,6 +17,7 @@ from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.catalog.teams import SHIPPED, load_team
 from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.networks.architecture import Architecture
+from lsc_rllib.networks.team_network import check_size
 from lsc_rllib.options import look_up, unknown
 from lsc_rllib.plugin.envs import TeamEnv
 from lsc_rllib.plugin.policy import LSCPolicy
@@ -24,6 +25,7 @@ from lsc_rllib.team import Team
 
 _PER_POLICY = ("method", "initial_team", "model", *Recipe.model_fields)
 _ROW_BYTES = 64  # What replay keeps of an agent beside its view, roughly.
+_MOST_VALUES = 2**29
 _TRIALS = 8  # Episodes made up to see what a mapping does.
 
 
@@ -53,18 +55,49 @@ def cast(config: Any, env: TeamEnv) -> tuple[dict[str, PolicySpec], dict[str, Te
         specs = policy_specs(dict.fromkeys(env.teams, specs[DEFAULT_POLICY_ID]))
     players = {team: _players(team, env.names[team], mapping, specs) for team in env.teams}
 
-    starts, trained = {}, sum(_is_trained(id, config.policies_to_train) for id in specs)
+    starts, trained = {}, [id for id in specs if _is_trained(id, config.policies_to_train)]
     for id, spec in specs.items():
         plays = [team for team in env.teams if id in players[team]]
-        own = config.copy(copy_frozen=False).update_from_dict(spec.config)
-        if own.initial_team:
-            source = own.initial_team
-            if source not in SHIPPED:  # A Tune trial runs in a folder of its own.
-                source = Path(os.getenv("TUNE_ORIG_WORKING_DIR", ""), Path(source).expanduser())
-            starts[id] = load_team(source, **own.recipe().parts())
-        role = _role(id, own, env, plays, starts.get(id), 1 / (trained or 1))
-        spec.config |= {"model": {"custom_model_config": role}, "initial_team": None}
+        if start := complete(id, spec, config, env, plays, (id in trained) / (len(trained) or 1)):
+            starts[id] = start
     return specs, starts
+
+
+def complete(
+    id: str, spec: PolicySpec, config: Any, env: TeamEnv, plays: list[str], share: float
+) -> Team | None:
+    """Add its role to `spec`, and give any team to start from. `share` of replay is 0 if frozen."""
+    own, start = config.copy(copy_frozen=False).update_from_dict(spec.config), None
+    if source := own.initial_team:
+        if source not in SHIPPED:  # A Tune trial runs in a folder of its own.
+            source = Path(os.getenv("TUNE_ORIG_WORKING_DIR", ""), Path(source).expanduser())
+        start = load_team(source, **own.recipe().parts())
+    role = _role(id, own, env, plays, start, share) | {"own": [*spec.config]}
+    spec.config |= {"model": {"custom_model_config": role}, "initial_team": None}
+    return start
+
+
+def newcomer(
+    id: str, settings: Any, state: Mapping[str, Any] | None, worker: Any, options: Mapping[str, Any]
+) -> tuple[dict[str, Any], Team | None]:
+    """The settings of a policy that joins a run, with `add_policy`'s further `options`."""
+    config, env = worker.config, worker.env
+    if settings is None and state:  # It is to be like the policy that the state is of.
+        saved = state["policy_spec"]["config"]
+        own = {key: saved[key] for key in Recipe.model_fields if key in saved}
+        return own | {"model": {"custom_model_config": saved["model"]["custom_model_config"]}}, None
+    whole = dict((settings or {}).items())
+    if "env" in whole:  # Another policy's whole config.
+        whole = {key: whole[key] for key in _PER_POLICY if key in whole and key != "model"}
+    (spec,) = policy_specs({id: whole}).values()
+    mapping = options.get("policy_mapping_fn") or worker.policy_mapping_fn
+    known = [*worker.policy_map, id]
+    plays = [team for team in env.teams if id in _players(team, env.names[team], mapping, known)]
+    trains = options.get("policies_to_train") or worker.is_policy_to_train
+    fresh = config.copy(copy_frozen=False)
+    fresh.model["custom_model_config"] = {}
+    start = complete(id, spec, fresh, env, plays, float(_is_trained(id, trains)))
+    return spec.config, start
 
 
 def policy_specs(policies: Any) -> dict[str, PolicySpec]:
@@ -102,7 +135,7 @@ def _players(
     if len(seen) == 1 < len(players):
         raise ValueError(
             f"policy_mapping_fn splits team {team} between {sorted(players)}, but a team has one "
-            "policy. Set team_fn to make several teams of it."
+            "policy. Set teams to make several teams of it."
         )
     return players
 
@@ -116,7 +149,7 @@ def _role(
     role = {"method": config.method, "imported": False}
     if saved.get("imported"):  # From a checkpoint, which must not need the team's file.
         role, architecture = saved, Architecture.parse(saved["architecture"])
-    elif start and not _is_trained(id, config.policies_to_train):
+    elif start and not share:
         role = {"method": start.origin.method, "imported": True}
         architecture = start.network.architecture
     elif len(spaces) == 1:
@@ -134,7 +167,10 @@ def _role(
     for team in plays:
         architecture.spaces.check_same(env.teams[team], f"Policy {id!r}", f"team {team}")
     architecture.check_world(env.dimensions, size)
-    if _is_trained(id, config.policies_to_train) and recipe.channel.delay:
+    if not role["imported"]:
+        check_size(architecture)
+    _check_load(config, architecture, size)
+    if share and recipe.channel.delay:
         raise ValueError(
             "channel.delay is for evaluation, since replay holds no earlier messages. "
             "Set it in `lsc evaluate`, `lsc compare` or evaluation_config."
@@ -142,7 +178,7 @@ def _role(
     # A step can be learned from only while its world's next one is there too.
     steps = max(recipe.train_batch_size, 3 * config.num_envs_per_env_runner)
     needed = steps * size * (architecture.spaces.view_bytes + _ROW_BYTES)
-    if _is_trained(id, config.policies_to_train) and recipe.replay_bytes * share < needed:
+    if share and recipe.replay_bytes * share < needed:
         raise ValueError(
             f"replay_bytes={recipe.replay_bytes} cannot hold one batch, or three steps of each "
             f"world. It takes {round(needed / share)}."
@@ -154,6 +190,31 @@ def _role(
         "team_size": size,
         "dimensions": env.dimensions,
     }
+
+
+def _check_load(config: Any, arch: Architecture, size: int) -> None:
+    """Refuse a pass or a fragment that would exhaust memory."""
+    worlds = config.num_envs_per_env_runner
+    widest = max(
+        arch.spaces.width,
+        arch.spaces.actions,
+        arch.embedding_size,
+        arch.message_size,
+        *arch.hiddens,
+    )
+    if (values := max(worlds, config.train_batch_size) * size * widest) > _MOST_VALUES:
+        raise ValueError(
+            f"A layer would hold {values:,} values for {size:,} agents, and the limit is "
+            f"{_MOST_VALUES:,}. Lower train_batch_size and num_envs_per_env_runner."
+        )
+    fragment = (
+        worlds * config.rollout_fragment_length * size * (arch.spaces.view_bytes + _ROW_BYTES)
+    )
+    if fragment > max(config.replay_bytes, 4 * _MOST_VALUES):
+        raise ValueError(
+            f"A round of sampling would take {fragment:,} bytes, which is more than replay_bytes. "
+            "Lower rollout_fragment_length or num_envs_per_env_runner."
+        )
 
 
 def _is_trained(id: str, policies_to_train: Any) -> bool:

@@ -20,10 +20,10 @@ from ray.rllib.utils.checkpoints import get_checkpoint_info
 from ray.tune import Checkpoint, Tuner
 
 from lsc_rllib.files import drafting
+from lsc_rllib.migrations import FORMAT
 from lsc_rllib.plugin.bytecode import is_stale, refuse_stale
 from lsc_rllib.team import FILE_NAME
 
-FORMAT = 3
 STATE_FILE = "algorithm_state.pkl"
 _INFO_FILE = "rllib_checkpoint.json"
 

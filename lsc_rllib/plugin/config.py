@@ -12,18 +12,31 @@ from ray.rllib.algorithms.callbacks import make_multi_callbacks
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
 from lsc_rllib.catalog.methods import METHODS, make_recipe
-from lsc_rllib.envs.adapter import PositionFn, TeamFn
+from lsc_rllib.envs.adapter import PositionFn
+from lsc_rllib.envs.sides import TeamFn, Teams, check_teams
 from lsc_rllib.learning.recipe import Recipe
-from lsc_rllib.options import look_up
+from lsc_rllib.options import look_up, resolve, without
 from lsc_rllib.plugin.bytecode import refuse_stale
 from lsc_rllib.plugin.casting import policy_specs
-from lsc_rllib.plugin.checks import check_section, check_settings, unknown_key
+from lsc_rllib.plugin.checks import (
+    IN_EVALUATION,
+    check_section,
+    check_settings,
+    is_read,
+    unknown_key,
+)
 from lsc_rllib.plugin.envs import is_built_in
 from lsc_rllib.plugin.model import LSCModel
 from lsc_rllib.plugin.resources import learner_cpus
 from lsc_rllib.plugin.worker import LockstepWorker
 
 _OWN = ("method", "preset", "initial_team", "store_buffer_in_checkpoints", *Recipe.model_fields)
+_GAME = ("position_fn", "team_fn", "teams", "max_episode_steps")
+_SAMPLING = ("num_envs_per_env_runner", "rollout_fragment_length")
+_ALWAYS_WRITTEN = (
+    *("env", "env_config", "teams", "method", "preset", "seed", "num_env_runners", *_SAMPLING),
+    "min_sample_timesteps_per_iteration",
+)
 _DERIVED = (*Recipe.model_fields, "num_cpus_for_main_process")
 _ADDED_BY_RAY = (
     "class",
@@ -39,7 +52,8 @@ class LSCConfig(AlgorithmConfig):
     """RLlib's config, plus `method`, `preset` and the settings of a `Recipe`.
 
     A recipe setting that was never set is looked up when read, in the environment's defaults and
-    then the preset, so the order of calls does not matter. `freeze` writes them all down.
+    then the preset, so the order of calls does not matter. `freeze` writes them all down, and
+    `settle` does so again once more is known.
     """
 
     def __init__(self, algo_class: type | None = None) -> None:
@@ -54,6 +68,11 @@ class LSCConfig(AlgorithmConfig):
         self.store_buffer_in_checkpoints = False
         self.position_fn: str | PositionFn | None = None
         self.team_fn: str | TeamFn | None = None
+        self.teams: Teams = None
+        self.max_episode_steps: int | None = None
+        self._asked: dict[str, Any] = {}  # From `freeze` until set-up: what the user gave.
+        self._conditions: dict[str, Any] = {}  # In evaluation: what it changes of each network.
+        self._differs = False  # In evaluation: whether it changes anything.
 
         self.enable_rl_module_and_learner = False
         self.enable_env_runner_and_connector_v2 = False
@@ -68,6 +87,8 @@ class LSCConfig(AlgorithmConfig):
         self.min_sample_timesteps_per_iteration = 2000
         self.metrics_num_episodes_for_smoothing = 32
         self.log_sys_usage = False
+        self.policy_map_capacity = 2**31  # One that RLlib stashed would come back as a copy.
+        self.metrics_episode_collection_timeout_s = 0  # They come with the samples.
         # Training waits out both, which RLlib has at a minute and half a minute.
         self.delay_between_env_runner_restarts_s = 1.0
         self.env_runner_health_probe_timeout_s = 0.5
@@ -81,8 +102,23 @@ class LSCConfig(AlgorithmConfig):
         raise AttributeError(f"{type(self).__name__} has no setting {key!r}.")
 
     def recipe(self) -> Recipe:
-        explicit = {key: value for key, value in vars(self).items() if key in Recipe.model_fields}
-        return make_recipe(self.preset, self.env, explicit)
+        return make_recipe(self.preset, self.env, _of_recipe(vars(self)))
+
+    def settle(self, asked: Mapping[str, Any], task: str | None, steps: int | None = None) -> None:
+        """Write down the recipe for this task and length, given what the user `asked` for."""
+        self.__dict__.update(make_recipe(self.preset, task, _of_recipe(asked), steps).settings())
+
+    def given(self) -> dict[str, Any]:
+        """What `update_from_dict` needs, beside the recipe's defaults, to make this config."""
+        default, given = vars(type(self)()), {key: self[key] for key in _ALWAYS_WRITTEN}
+        for key, value in vars(self).items():
+            ours = key in _DERIVED or (key in default and key[0] != "_" and is_read(key))
+            if ours and key != "policies" and (key in _DERIVED or value != default[key]):
+                given[key.removesuffix("_class") if "callbacks" in key else key] = value
+        specs = policy_specs(self.policies)
+        if self.is_multi_agent or any(spec.config for spec in specs.values()):
+            given["policies"] = {id: without(s.config, "model") for id, s in specs.items()}
+        return given
 
     def runner_resources(self) -> dict[str, float]:
         """What the remote workers take in all."""
@@ -92,8 +128,8 @@ class LSCConfig(AlgorithmConfig):
         return {name: runners * amount for name, amount in each.items()}
 
     def environment(self, *args: Any, **settings: Any) -> Self:
-        """RLlib's, and `position_fn` and `team_fn`."""
-        for key in settings.keys() & {"position_fn", "team_fn"}:
+        """RLlib's, and `position_fn`, `team_fn`, `teams` and `max_episode_steps`."""
+        for key in settings.keys() & _GAME:
             setattr(self, key, settings.pop(key))
         return super().environment(*args, **settings)
 
@@ -121,8 +157,9 @@ class LSCConfig(AlgorithmConfig):
         sections = {"multiagent": signature(super().multi_agent).parameters, "model": self.model}
         for name in ("env_config", "exploration_config", "optimizer", *sections):
             check_section(name, config_dict.get(name, {}), sections.get(name))
-        if not isinstance(config_dict.get("evaluation_config"), AlgorithmConfig | None):
-            check_section("evaluation_config", config_dict["evaluation_config"])
+        config_dict = {key: _imported(key, value) for key, value in config_dict.items()}
+        if config_dict.get("evaluation_config") is not None:
+            _check_overrides(config_dict["evaluation_config"])
         if "policies" in config_dict:
             config_dict = {**config_dict, "policies": policy_specs(config_dict["policies"])}
         return super().update_from_dict(config_dict)
@@ -133,20 +170,43 @@ class LSCConfig(AlgorithmConfig):
         look_up("method", self.method, METHODS)
         self.recipe().parts()
         check_settings(self, type(self)())
+        if check_teams(self.teams) and self.team_fn:
+            raise ValueError("teams and team_fn both say who is on which side. Set only one.")
         if self.env is None:
             raise ValueError(f"No env is set. Choose from: {', '.join(ENVIRONMENTS)}.")
         if is_built_in(self.env):
             make_scenario(self.env, self._anchored_env_config())
         super().validate()
-        if not self.in_evaluation:  # RLlib would look only once the training workers are up.
-            self.get_evaluation_config_object().validate()
+        if evaluation := self.get_evaluation_config_object():
+            evaluation.validate()  # RLlib would look only once the training workers are up.
+
+    def get_evaluation_config_object(self) -> Self | None:
+        """Greedy unless told otherwise, and with nothing changed that would have no effect."""
+        if self.in_evaluation:
+            return None
+        overrides: Any = self.evaluation_config or {}
+        _check_overrides(overrides)
+        self._check_keys(overrides)
+        for key, value in {**overrides, **overrides.get("multiagent", {})}.items():
+            name = self._translate_special_keys(key, warn_deprecated=False)
+            if name not in (*IN_EVALUATION, "multiagent") and value != self[name]:
+                raise ValueError(f"evaluation_config cannot change {key}.")
+        own = self.copy(copy_frozen=False)
+        own.evaluation_config = {"explore": False, **overrides}
+        own._conditions = {
+            k: overrides[k] for k in overrides.keys() & {"channel", "cluster_radius"}
+        }
+        own._differs = own.evaluation_config != {"explore": False}
+        return AlgorithmConfig.get_evaluation_config_object(own)
 
     def freeze(self) -> None:
         if not self._is_frozen:
-            self.__dict__.update(self.recipe().settings())
-            self.num_cpus_for_main_process: int = self.num_cpus_for_main_process
+            self.teams = check_teams(self.teams)
             if self.env in ENVIRONMENTS:
                 self.env_config = self._anchored_env_config()
+            self._asked = self.given()
+            self.settle(self._asked, self.env)
+            self.num_cpus_for_main_process: int = self.num_cpus_for_main_process
             if isinstance(self.callbacks_class, list | tuple):
                 self.callbacks_class: Any = make_multi_callbacks(self.callbacks_class)
         super().freeze()
@@ -172,18 +232,52 @@ class LSCConfig(AlgorithmConfig):
         policies = policy_specs(self.policies).values()
         settings = vars(self) | {
             "policies": [(each.policy_class, each.config | {"model": None}) for each in policies],
-            "model": self.model["custom_model"],
+            "model": self.model.get("custom_model"),
         }
-        return {key.removesuffix("_class"): value for key, value in settings.items()}
+        return {key.removesuffix("_class"): v for key, v in without(settings, "_asked").items()}
 
     def _fit_saved(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """A checkpoint's settings, less the GPUs and the RLlib keys that this machine lacks."""
-        fitted = {key: value for key, value in saved.items() if key in (*vars(self), *_DERIVED)}
+        fitted = upgrade_settings({k: saved[k] for k in saved.keys() & {*vars(self), *_DERIVED}})
         fitted["model"] = self.model | {"custom_model": saved["model"]["custom_model"]}
         if not torch.cuda.is_available():
             fitted |= {"num_gpus": 0, "num_gpus_per_env_runner": 0}
-        return Recipe.defaults() | fitted
+        return fitted
 
     def _anchored_env_config(self) -> dict[str, Any]:
         # A Tune trial runs in a folder of its own.
         return anchor_paths(self.env_config, Path(os.getenv("TUNE_ORIG_WORKING_DIR", Path.cwd())))
+
+
+def upgrade_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a stored run, with the meaning that they had."""
+
+    def name(key: str) -> str:
+        return AlgorithmConfig._translate_special_keys(key, warn_deprecated=False)
+
+    settings = {key: value for key, value in saved.items() if is_read(name(key))}
+    if isinstance(overrides := settings.pop("evaluation_config", None), Mapping):
+        kept = (key for key in overrides if name(key) in (*IN_EVALUATION, "multiagent"))
+        settings["evaluation_config"] = {key: overrides[key] for key in kept}
+    return Recipe.defaults() | {"teams": None if saved.get("team_fn") else "by_name"} | settings
+
+
+def _of_recipe(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key in Recipe.model_fields}
+
+
+def _imported(key: str, value: Any) -> Any:
+    """RLlib's own keys for code also take "module:name", which config.yaml holds."""
+    if not key.startswith(
+        ("callbacks", "policy_mapping", "policies_to", "custom_eval", "env_runner_cls")
+    ):
+        return value
+    if isinstance(value, list):
+        return [_imported(key, each) for each in value]
+    return resolve(key, value) if isinstance(value, str) and ":" in value else value
+
+
+def _check_overrides(overrides: Any) -> None:
+    if isinstance(overrides, AlgorithmConfig):
+        raise ValueError("evaluation_config takes the changes alone: use LSCConfig.overrides(...).")
+    check_section("evaluation_config", overrides)

@@ -1,26 +1,35 @@
 """The environments as RLlib sees them."""
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from inspect import signature
+from math import inf
 from typing import Any
 
 import numpy as np
 import pettingzoo
+from gymnasium import Space
 from gymnasium.spaces import Box, Dict, MultiBinary, MultiDiscrete
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+from pettingzoo.utils import BaseParallelWrapper
 from ray.rllib.env.base_env import BaseEnv
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, make_env
-from lsc_rllib.envs.adapter import adapt
-from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.adapter import adapt, is_patched
+from lsc_rllib.envs.leaves import space_of
+from lsc_rllib.envs.sides import check_teams
+from lsc_rllib.envs.spaces import MASK_KEY, Spaces
 from lsc_rllib.envs.world import Scenario
 from lsc_rllib.learning.measures import NAMES
 from lsc_rllib.options import name_of, resolve
 
+FUNCTIONS = ("position_fn", "team_fn")
 Creator = Callable[[Any], Any]  # From env_config to an environment.
 
 
@@ -44,6 +53,11 @@ def is_registered(name: str) -> bool:
     return _global_registry.contains(ENV_CREATOR, name)
 
 
+def is_known(name: str) -> bool:
+    """Whether it can be made with no import that the name asks for."""
+    return is_registered(name) or name in pettingzoo.parallel_registry
+
+
 def find_creator(env: Any) -> Creator:
     """For a name in any registry, a class, or a function that may be "module:name"."""
     if isinstance(env, str) and is_registered(env):
@@ -52,10 +66,27 @@ def find_creator(env: Any) -> Creator:
         return partial(create_env, env)
     if isinstance(env, str) and "/" in env:
         return partial(_from_pettingzoo, env)
-    if isinstance(env, type):  # As RLlib calls a class.
-        return env
-    function = resolve("environment", env, ENVIRONMENTS)
-    return lambda env_config: function(**env_config)
+    code = resolve("environment", env, ENVIRONMENTS)
+    return lambda options: code(options) if _takes_config(code, options) else code(**options)
+
+
+def _takes_config(code: Callable[..., Any], options: Mapping[str, Any]) -> bool:
+    """RLlib's custom is one argument with all options, and PettingZoo's a keyword for each."""
+    makers = [each.__init__ for each in code.__mro__[:-1]] if isinstance(code, type) else [code]  # type: ignore[misc]
+    for maker in makers:
+        takes = [*signature(maker).parameters.values()][isinstance(code, type) :]
+        if named := [p for p in takes if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]:
+            first = named[0]
+            if first.name in options or first.kind is first.KEYWORD_ONLY:
+                return False
+            if re.search("conf|cfg|context|ctx", first.name):
+                return True
+            if any(p.name in options for p in named):
+                return False
+            # Or else it is a keyword of its own, and the options are misspelt.
+            bare = first.default in (None, {}) and len(takes) == 1 and first.name != "render_mode"
+            return first.default is first.empty or bool(bare and options)
+    return False
 
 
 def is_built_in(env: Any) -> bool:
@@ -63,29 +94,74 @@ def is_built_in(env: Any) -> bool:
     return getattr(find_creator(env), "func", None) is create_env
 
 
-def open_scenario(
-    env: Any, creator: Creator, env_config: Mapping[str, Any], position_fn: Any, team_fn: Any
-) -> Scenario:
+def open_scenario(game: Mapping[str, Any], creator: Creator, env_config: Any) -> Scenario:
+    """`game` has the config's `env`, `position_fn`, `team_fn`, `teams` and `max_episode_steps`."""
     context = env_config if isinstance(env_config, EnvContext) else EnvContext(env_config, 0)
+    name = name_of(game["env"])
 
     def make() -> Any:
         try:
-            return creator(context.copy_with_overrides())
+            env = creator(context.copy_with_overrides())
         except TypeError as error:
-            raise ValueError(f"Cannot make {name_of(env)} from {env_config}: {error}.") from error
+            raise ValueError(f"Cannot make {name} from {env_config}: {error}.") from error
+        if not isinstance(env, ParallelPettingZooEnv):
+            return env
+        plain = type(env) is ParallelPettingZooEnv and not is_patched(env)
+        return env.par_env if plain else _Wrapped(env)
 
-    position_fn = position_fn and resolve("position_fn", position_fn)
-    return adapt(name_of(env), make, position_fn, team_fn and resolve("team_fn", team_fn))
+    position_fn, team_fn = (game[key] and resolve(key, game[key]) for key in FUNCTIONS)
+    scenario = adapt(name, make, position_fn, team_fn or check_teams(game["teams"]))
+    return replace(scenario, max_steps=min(scenario.max_steps, game["max_episode_steps"] or inf))
+
+
+class _Wrapped(BaseParallelWrapper):
+    """A `ParallelPettingZooEnv` that a user has changed. Everything passes through it."""
+
+    def __init__(self, outer: ParallelPettingZooEnv) -> None:
+        super().__init__(outer.par_env)
+        self._outer, self.close = outer, outer.close
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        return self._outer.reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> Any:
+        seen, rewards, *flags, infos = self._outer.step(actions)
+        ended, cut = (
+            dict.fromkeys(actions, True) if each.get("__all__") else each for each in flags
+        )
+        return seen, rewards, ended, cut, infos
+
+    def observation_space(self, agent: Any) -> Space:
+        return self._space("observation", agent) or self.env.observation_space(agent)
+
+    def action_space(self, agent: Any) -> Space:
+        return self._space("action", agent) or self.env.action_space(agent)
+
+    def _space(self, kind: str, agent: Any) -> Space | None:
+        spaces = getattr(self._outer, f"{kind}_spaces") or getattr(self._outer, f"{kind}_space")
+        return spaces.get(agent) if isinstance(spaces, Mapping) else spaces
 
 
 def team_spaces(spaces: Spaces, size: int, dimensions: int) -> tuple[Dict, MultiDiscrete]:
     """Those of a whole team, as one agent."""
     observation_space = Dict(
-        observations=spaces.box(size),
+        observations=space_of(spaces.leaves, size) if spaces.leaves else spaces.box(size),
         positions=Box(-np.inf, np.inf, (size, dimensions)),
         alive=MultiBinary(size),
     )
-    return observation_space, MultiDiscrete([spaces.actions] * size)
+    if spaces.masked:
+        observation_space[MASK_KEY] = MultiBinary((size, spaces.actions))
+    actions = MultiDiscrete([spaces.actions] * size, start=[spaces.first_action] * size)
+    return observation_space, actions
+
+
+def game_of(config: Any) -> dict[str, Any]:
+    """A config that casts policies has said that names make the sides."""
+    game = {key: config[key] for key in ("env", "teams", "max_episode_steps", *FUNCTIONS)}
+    casts = config.policy_mapping_fn is not config.DEFAULT_POLICY_MAPPING_FN
+    if (casts or config.is_multi_agent) and not (game["teams"] or game["team_fn"]):
+        game["teams"] = "by_name"
+    return game
 
 
 class TeamEnv(BaseEnv):
@@ -94,10 +170,8 @@ class TeamEnv(BaseEnv):
     # Each policy makes its own spaces, since teams differ.
     observation_space = action_space = MultiBinary(1)
 
-    def __init__(self, config: Mapping[str, Any], creator: Creator, env_config: Any) -> None:
-        self.scenario = open_scenario(
-            config["env"], creator, env_config, config["position_fn"], config["team_fn"]
-        )
+    def __init__(self, config: Any, creator: Creator, env_config: Any) -> None:
+        self.scenario = open_scenario(game_of(config), creator, env_config)
         world = self.scenario.make_world()
         self.teams = self.scenario.open_teams(world)
         self.names, self.dimensions = world.names, world.dimensions

@@ -3,12 +3,17 @@
 import logging
 import os
 import socket
+import sys
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, services
+
+from lsc_rllib.plugin.resources import usable_cpus
 
 
 def start_local_ray(**options: Any) -> None:
@@ -18,11 +23,12 @@ def start_local_ray(**options: Any) -> None:
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False  # Read from there at import.
     # Even with the dashboard and statistics off, this server asks cloud metadata addresses.
-    with patch.object(services, "start_api_server", return_value=(None, None)):
-        ray.init(
-            **{"address": "local", "include_dashboard": False, "logging_level": logging.WARNING}
-            | options
-        )
+    no_server = patch.object(services, "start_api_server", return_value=(None, None))
+    # A signal to our whole process group must leave Ray up until the run is saved.
+    apart = patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0))
+    defaults = {"address": "local", "include_dashboard": False, "logging_level": logging.WARNING}
+    with no_server, apart if sys.platform == "linux" else nullcontext():
+        ray.init(**defaults | {"num_cpus": usable_cpus()} | options)
 
 
 def ensure_ray(address: str | None = None) -> None:

@@ -1,7 +1,7 @@
 """Our measures in RLlib's results, and evaluation that plays exactly what is asked."""
 
 from collections.abc import Mapping, Sequence
-from math import nan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.evaluation.metrics import RolloutMetrics, summarize_episodes
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
 
-from lsc_rllib.learning.measures import Measures, summarise
+from lsc_rllib.learning.measures import PER_STEP, Measures, summarise
 from lsc_rllib.plugin import workers
 from lsc_rllib.plugin.worker import LockstepWorker
 
@@ -20,6 +20,8 @@ _Evaluation = tuple[dict[str, Any], int, int, list[Any]]
 class Measured(Algorithm):
     """RLlib's own evaluation favours short episodes and miscounts remote ones."""
 
+    sampling: workers.Sampling
+
     @property
     def measure_names(self) -> list[str]:
         return self.env_runner.env.measure_names
@@ -27,7 +29,14 @@ class Measured(Algorithm):
     def step(self) -> dict[str, Any]:
         result = super().step()
         summary = _measures(result[ENV_RUNNER_RESULTS], self.env_runner)
+        if isnan(summary["return"]):  # No episode has ended, but these need no whole one.
+            summary |= summarise(self.sampling.under_way(), PER_STEP)
         return result | summary | {"episode_reward_mean": summary["return"]}  # For Tune's table.
+
+    @classmethod
+    def _should_create_evaluation_env_runners(cls, eval_config: Any) -> bool:
+        """RLlib would ignore evaluation_config unless there is an interval."""
+        return super()._should_create_evaluation_env_runners(eval_config) or eval_config._differs
 
     def _evaluate_on_local_env_runner(self, env_runner: LockstepWorker) -> _Evaluation:
         env_runner.set_global_vars({"timestep": self.env_runner.global_vars["timestep"]})

@@ -1,6 +1,5 @@
 """Learning while sampling, with the same result as learning afterwards."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -11,13 +10,14 @@ import torch
 from lsc_rllib.networks.architecture import Architecture
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.policy import LSCPolicy
+from lsc_rllib.plugin.resources import usable_cpus
 
 
 class Overlap:
     """Shares the main process's cores between torch's threads and one that learns."""
 
     def __init__(self, config: LSCConfig, architectures: Sequence[Architecture]) -> None:
-        cores = int(np.clip(config.num_cpus_for_main_process, 1, os.cpu_count()))
+        cores = int(np.clip(config.num_cpus_for_main_process, 1, usable_cpus()))
         # A small network gains nothing from a second torch thread; convolutions gain most from it.
         light = config.num_gpus or all(each.encoder == "mlp" for each in architectures)
         # A user's module may draw from torch's one generator, in whichever order the threads come.

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
+import tree
 from gymnasium import Space
 from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 from torch import Tensor
 
+from lsc_rllib.envs.spaces import MASK_KEY, Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.losses import td_losses
 from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
@@ -26,6 +29,8 @@ from lsc_rllib.plugin.seeds import Streams
 from lsc_rllib.structure.cbrp import check_positions
 
 Weights = dict[str, np.ndarray]
+# The settings that depend on the run's length.
+SCHEDULE = ("schedule_steps", "epsilon_curve", "num_steps_sampled_before_learning_starts")
 
 
 class LSCPolicy(TorchPolicyV2):
@@ -44,9 +49,9 @@ class LSCPolicy(TorchPolicyV2):
             observation_space, action_space = team_spaces(*team)
         super().__init__(observation_space, action_space, config)
         if config["in_evaluation"] and not role.get("imported"):  # It may have its own channel.
-            self.architecture = self.architecture.over(self.recipe.channel)
+            self.architecture = self.architecture.under(**config["_conditions"])
             self.model.network.architecture = self.architecture
-        self.target_model = deepcopy(self.model).requires_grad_(False)
+        self.target_model = deepcopy(self.model.eval()).requires_grad_(False)
         self._actor, self._stand_in = self.model, deepcopy(self.target_model)
         self._streams = Streams(config, config.get("worker_index", 0), config.get("__policy_id"))
         # Listed once: walking the modules costs more than a small update's arithmetic.
@@ -62,6 +67,18 @@ class LSCPolicy(TorchPolicyV2):
     @property
     def epsilon(self) -> float:
         return self.recipe.epsilon_at(self.global_timestep)
+
+    @property
+    def schedule(self) -> dict[str, Any]:
+        return {key: getattr(self.recipe, key) for key in SCHEDULE}
+
+    def reschedule(self, schedule: Mapping[str, Any]) -> None:
+        self.recipe = self.recipe.model_copy(update=schedule)
+        self.config.update(schedule)
+
+    def own_settings(self) -> dict[str, Any]:
+        """What makes another like it, in the same run."""
+        return self.recipe.settings() | {"model": {"custom_model_config": self.role}}
 
     def decide(
         self, agents: Agents, previous_heads: np.ndarray, explore: bool, mail: Mail = ()
@@ -80,9 +97,9 @@ class LSCPolicy(TorchPolicyV2):
     ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
         """Actions, [heads] and weights for B teams of n, each [B, n] and 0 for the dead."""
         spaces, alive = self.architecture.spaces, np.asarray(obs_batch["alive"], bool)
-        seen = np.asarray(obs_batch["observations"], np.float32)[alive]
+        masks = np.asarray(obs_batch[MASK_KEY])[alive].tolist() if MASK_KEY in obs_batch else None
         agents = Agents(
-            seen.reshape(-1, spaces.width) if spaces.leaves else spaces.pack(seen),
+            spaces.pack(_living(obs_batch["observations"], alive, spaces), masks),
             check_positions(np.asarray(obs_batch["positions"])[alive]),
             alive.nonzero()[1],
             alive.sum(axis=1),
@@ -97,7 +114,7 @@ class LSCPolicy(TorchPolicyV2):
             return padded
 
         extra = {"weights": unpack(decision.weights)}
-        return unpack(decision.actions), [unpack(decision.heads)], extra
+        return unpack(decision.actions + spaces.first_action), [unpack(decision.heads)], extra
 
     def compute_actions_from_input_dict(
         self, input_dict: Mapping[str, Any], explore: bool | None = None, **kwargs: Any
@@ -115,7 +132,8 @@ class LSCPolicy(TorchPolicyV2):
         """One update of both networks and their targets."""
         stats: dict[str, float] = {}
         self.callbacks.on_learn_on_batch(policy=self, train_batch=batch, result=stats)
-        losses = self.loss(self.model, None, batch)
+        with self._learning():
+            losses = self.loss(self.model, None, batch)
         stats |= {name: loss.item() for name, loss in losses.items()}
         if not all(np.isfinite(stats[name]) for name in losses):
             raise FloatingPointError(f"Training has diverged ({stats}). Try a lower lr.")
@@ -135,10 +153,27 @@ class LSCPolicy(TorchPolicyV2):
         return stats
 
     @contextmanager
+    def _learning(self) -> Iterator[None]:
+        """A user's dropout and batch norm act as in training here, and nowhere else."""
+        if not self.architecture.custom:  # Switching modes takes longer than a small update.
+            yield
+            return
+        self.model.train()
+        try:
+            yield
+        finally:
+            self.model.eval()
+        for ours, target in zip(self.model.buffers(), self.target_model.buffers(), strict=True):
+            target.copy_(ours)
+
+    def is_sound(self) -> bool:
+        return all(each.isfinite().all() for each in self._online)
+
+    @contextmanager
     def held_still(self) -> Iterator[None]:
         """Act on today's weights, and hand those out, while another thread learns."""
         self._stand_in.load_state_dict(self.model.state_dict())
-        self._actor = self._stand_in.train(self.model.training)
+        self._actor = self._stand_in
         try:
             yield
         finally:
@@ -168,6 +203,19 @@ class LSCPolicy(TorchPolicyV2):
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
         self.target_model.load_state_dict(weights)
         self._streams.set_state(state.get("streams", {}))
+
+
+def _living(observations: Any, alive: np.ndarray, spaces: Spaces) -> list[Any]:
+    """From [B][n] observations, or from one observation's structure with [B, n, ...] arrays."""
+    places = [*zip(*alive.nonzero(), strict=True)]
+    if isinstance(observations, Mapping | tuple):
+        return [tree.map_structure(itemgetter(at), observations) for at in places]
+    seen = [observations[row][agent] for row, agent in places]
+    if any(leaf.path for leaf in spaces.leaves) and not all(
+        isinstance(each, Mapping | tuple) for each in seen
+    ):
+        raise ValueError("Give observations as the environment does, not flattened.")
+    return seen
 
 
 def _copy_weights(model: LSCModel) -> Weights:

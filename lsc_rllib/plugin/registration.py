@@ -13,6 +13,7 @@ from lsc_rllib.plugin.bytecode import guard_unpickling
 from lsc_rllib.plugin.checkpoints import guard_rllib
 from lsc_rllib.plugin.envs import create_env, is_registered
 from lsc_rllib.plugin.model import LSCModel
+from lsc_rllib.plugin.stops import pass_stops_on
 
 
 def _register_names() -> None:
@@ -28,6 +29,7 @@ def register() -> None:
     _register_names()
     guard_rllib()
     guard_unpickling()
+    pass_stops_on(LSC)
     ray._private.worker._post_init_hooks.append(_register_names)  # ray.shutdown() forgets them.
     # Each save warns that RLlib has no name for our policy, and there is no way to give it one.
     logging.getLogger("ray.rllib.policy.policy").addFilter(

@@ -7,6 +7,7 @@ from warnings import warn
 import ray
 import torch
 from ray._common.utils import get_system_memory
+from ray._private.utils import get_num_cpus
 
 _ADVICE = {
     "CPU": "Lower num_env_runners, evaluation_num_env_runners or num_cpus_for_main_process.",
@@ -16,9 +17,14 @@ _ADVICE = {
 _PROCESS_BYTES = 10**9  # Python, torch and Ray, apart from replay.
 
 
+def usable_cpus() -> int:
+    """Ray heeds a container's quota, but not the cores that a scheduler has given this process."""
+    return min(os.process_cpu_count() or 1, get_num_cpus(override_docker_cpu_warning=True))
+
+
 def learner_cpus(runner_cpus: float) -> int:
     """Two where they are to be had: a trial that asks for more than exist waits for ever."""
-    cpus = [os.cpu_count() or 1]
+    cpus = [usable_cpus()]
     if ray.is_initialized():
         cpus = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
     return 2 if min(max(cpus), sum(cpus) - runner_cpus) >= 2 else 1

@@ -1,7 +1,7 @@
 """A rollout worker that steps its worlds in lock-step, with no per-agent bookkeeping."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from math import inf
 from typing import Any
@@ -15,6 +15,7 @@ from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, MultiAgentBatch, Sa
 
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.measures import Measures
 from lsc_rllib.learning.player import Decider
 from lsc_rllib.learning.rollout import Rollout
 from lsc_rllib.options import unknown
@@ -30,6 +31,39 @@ class LockstepWorker(RolloutWorker):
         super().__init__(env_creator=partial(TeamEnv, config, env_creator), config=config, **kwargs)
         self._streams = Streams(self.config, self.worker_index)
         self.sampler: _Sampler | None = None  # Made on first use, when the run's steps are known.
+        self.received: list[RolloutMetrics] = []  # Episodes that remote workers have played.
+        self._briefed = False
+
+    def briefing(self) -> dict[str, Any]:
+        """What a remote worker needs to sample as this one would, even if it has just started."""
+        policies = self.policy_map
+        return {
+            "steps": self.global_vars["timestep"],
+            "weights": self.get_weights(),
+            "schedules": {id: policy.schedule for id, policy in policies.items()},
+            "added": {
+                id: (type(policy), policy.own_settings())
+                for id, policy in policies.items()
+                if id not in self.config.policies
+            },
+            "mapping": self.policy_mapping_fn,
+            "trains": self.is_policy_to_train,
+        }
+
+    def brief(self, briefing: Mapping[str, Any]) -> None:
+        for id, (policy_class, settings) in briefing["added"].items():
+            if id not in self.policy_map:
+                self.add_policy(id, policy_class, config=settings)
+        if not self._briefed:  # Only once, since a mapping may keep a state of its own.
+            self.set_policy_mapping_fn(briefing["mapping"])
+            self.is_policy_to_train, self._briefed = briefing["trains"], True
+        self.set_weights(briefing["weights"], {"timestep": briefing["steps"]})
+        for id, schedule in briefing["schedules"].items():
+            self.policy_map[id].reschedule(schedule)
+
+    def get_metrics(self) -> list[RolloutMetrics]:
+        received, self.received = self.received, []
+        return received + super().get_metrics()
 
     def stream(self, purpose: Purpose) -> np.random.Generator:
         return self._streams.get(purpose, self.global_vars["timestep"])
@@ -108,6 +142,10 @@ class _Sampler:
     def get_metrics(self) -> list[RolloutMetrics]:
         finished, self.finished = self.finished, []
         return finished
+
+    def under_way(self) -> list[Measures]:
+        """The reported team's measures so far, in the episodes that have not ended."""
+        return [self._rollout.measures(world, team) for world, (_, team) in self._episodes.items()]
 
     def _decider(self, id: str) -> Decider:
         """A frozen policy plays greedily."""

@@ -1,6 +1,9 @@
-"""Sampling and evaluation on a group of workers, any of which may be down."""
+"""Sampling and evaluation on a group of workers, any of which may be slow or down."""
 
 from collections.abc import Callable
+from time import monotonic
+from typing import Any
+from warnings import warn
 
 import numpy as np
 import ray
@@ -8,25 +11,56 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.evaluation.metrics import RolloutMetrics
 
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.measures import Measures
 from lsc_rllib.plugin.worker import LockstepWorker
 
+_TAG, _POLL_SECONDS = "sample", 0.25
 
-def sample(group: EnvRunnerGroup, timeout: float | None) -> list[tuple[int, dict[str, Frames]]]:
-    """Environment steps and each policy's frames, from each remote worker or else the local one."""
-    batches = _ask(group, lambda worker: worker.sample(), group.healthy_worker_ids(), timeout)
-    batches = [batch.as_multi_agent() for batch in batches or [group.local_env_runner.sample()]]
-    return [
-        (batch.count, {id: Frames(**columns) for id, columns in batch.policy_batches.items()})
-        for batch in batches
-    ]
+
+class Sampling:
+    """A worker that is slower than `timeout` holds up no round: its steps join a later one."""
+
+    def __init__(self, group: EnvRunnerGroup, timeout: float | None) -> None:
+        self._group, self._timeout = group, timeout or np.inf
+        self._under_way: list[Measures] | None = None
+
+    def round(self) -> list[tuple[int, dict[str, Frames]]]:
+        """Environment steps and each policy's frames, from remote workers or else the local one."""
+        local, batches, self._under_way = self._group.local_env_runner, [], None
+        for batch, episodes, self._under_way in self._from_remote():  # noqa: B020
+            local.received += episodes
+            batches.append(batch)
+        return [
+            (batch.count, {id: Frames(**columns) for id, columns in batch.policy_batches.items()})
+            for batch in (each.as_multi_agent() for each in batches or [local.sample()])
+        ]
+
+    def under_way(self) -> list[Measures]:
+        """Of one worker's unfinished episodes."""
+        sampler = self._group.local_env_runner.sampler
+        return self._under_way or (sampler.under_way() if sampler else [])
+
+    def _from_remote(self) -> list[Any]:
+        group, answers, start = self._group, list[Any](), monotonic()
+        if not group.num_healthy_remote_workers():
+            return []
+        group.foreach_env_runner_async(_briefed(group, _sample), _TAG)
+        while group.num_in_flight_async_reqs(_TAG):
+            if monotonic() - start > self._timeout:
+                warn("A worker is slower than sample_timeout_s. Its steps come late.", stacklevel=1)
+                if answers:
+                    break
+            answers += group.fetch_ready_async_reqs(tags=_TAG, timeout_seconds=_POLL_SECONDS)
+        return [answer for _, answer in sorted(answers, key=lambda pair: pair[0])]
 
 
 def play(group: EnvRunnerGroup, episodes: int) -> list[tuple[list[RolloutMetrics], int]]:
     """Exactly so many episodes. The local worker plays the share of any that fails."""
-    workers = group.healthy_worker_ids()[:episodes]
-    parts = np.array_split(range(episodes), len(workers) or 1)
-    shares = dict(zip(workers, map(len, parts), strict=False))
-    plays = _ask(group, lambda worker: worker.play(shares[worker.worker_index]), workers, None)
+    workers, plays = group.healthy_worker_ids()[:episodes], []
+    if workers:
+        shares = dict(zip(workers, np.array_split(range(episodes), len(workers)), strict=True))
+        job = _briefed(group, lambda worker: worker.play(len(shares[worker.worker_index])))
+        plays = group.foreach_env_runner(job, local_env_runner=False, remote_worker_ids=workers)
     if missing := episodes - sum(len(played) for played, _ in plays):
         plays.append(group.local_env_runner.play(missing))
     return plays
@@ -41,22 +75,19 @@ def check_started(group: EnvRunnerGroup | None) -> None:
         )
 
 
-def _ask[T](
-    group: EnvRunnerGroup,
-    job: Callable[[LockstepWorker], T],
-    workers: list[int],
-    timeout: float | None,
-) -> list[T]:
-    """The weights travel with the job, since Ray may have restarted a worker unnoticed."""
-    if not workers:
-        return []
-    local = group.local_env_runner
-    weights, steps = ray.put(local.get_weights()), local.global_vars["timestep"]
+def _sample(worker: LockstepWorker) -> tuple[Any, list[RolloutMetrics], list[Measures]]:
+    batch, episodes = worker.sample(), worker.get_metrics()
+    return batch, episodes, worker.sampler.under_way() if worker.sampler and not episodes else []
 
-    def update_and_work(worker: LockstepWorker) -> T:
-        worker.set_weights(ray.get(weights), {"timestep": steps})
+
+def _briefed[T](
+    group: EnvRunnerGroup, job: Callable[[LockstepWorker], T]
+) -> Callable[[LockstepWorker], T]:
+    """The weights travel with the job, since Ray may have restarted a worker unnoticed."""
+    briefing = ray.put(group.local_env_runner.briefing())
+
+    def brief_and_work(worker: LockstepWorker) -> T:
+        worker.brief(ray.get(briefing))
         return job(worker)
 
-    return group.foreach_env_runner(
-        update_and_work, local_env_runner=False, remote_worker_ids=workers, timeout_seconds=timeout
-    )
+    return brief_and_work

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from lsc_rllib.envs.sides import Teams
 from lsc_rllib.learning.measures import summarise
 from lsc_rllib.learning.recipe import Code
 from lsc_rllib.report.results import EPISODES
@@ -24,6 +25,8 @@ def evaluate(
     team_fn: Code | None = None,
     channel: Mapping[str, Any] | None = None,
     knock_out: Mapping[str, Any] | None = None,
+    teams: Teams = None,
+    max_episode_steps: int | None = None,
 ) -> dict[str, Any]:
     """Means over episodes, their 95% intervals under `ci95`, and what was played.
 
@@ -33,7 +36,7 @@ def evaluate(
     `knock_out` touch no other side. A figure that is not defined is NaN.
     """
     game = env, env_config, others, position_fn, team_fn
-    match = Match(team, episodes, seed, *game, channel, knock_out)
+    match = Match(team, episodes, seed, *game, channel, knock_out, teams, max_episode_steps)
     while not match.over:
         match.step()
     played, names = match.played, list(match.played[0])

@@ -11,13 +11,15 @@ from lsc_rllib.catalog.environments import ENVIRONMENTS
 from lsc_rllib.catalog.teams import companions, load_team
 from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.knock_out import Fragile, KnockOut
+from lsc_rllib.envs.sides import Teams
 from lsc_rllib.learning.measures import Measures
 from lsc_rllib.learning.player import Decider, decide_at_random
 from lsc_rllib.learning.recipe import Code
-from lsc_rllib.learning.rollout import Rollout, Turn
+from lsc_rllib.learning.rollout import MOST_EPISODES, Rollout, Turn
 from lsc_rllib.options import name_of, unknown
-from lsc_rllib.plugin.envs import find_creator, is_registered, open_scenario
-from lsc_rllib.team import Team, read_header
+from lsc_rllib.plain import Missing, missing
+from lsc_rllib.plugin.envs import FUNCTIONS, find_creator, is_known, open_scenario
+from lsc_rllib.team import Origin, Team, read_header
 
 _WORLDS = 16
 Source = Team | str | Path
@@ -38,22 +40,23 @@ class Match:
         team_fn: Code | None = None,
         channel: Mapping[str, Any] | None = None,
         knock_out: Mapping[str, Any] | None = None,
+        teams: Teams = None,
+        max_episode_steps: int | None = None,
     ) -> None:
-        if episodes < 1:
-            raise ValueError(f"episodes must be at least 1, not {episodes}.")
+        if not 1 <= episodes <= MOST_EPISODES:
+            raise ValueError(
+                f"episodes must be at least 1 and at most {MOST_EPISODES:,}, not {episodes}."
+            )
         if seed < 0:
             raise ValueError(f"seed must not be negative, as {seed} is.")
         team = team if isinstance(team, Team) else load_team(team)
         origin, others = team.origin, others or {}
-        if env is None and origin.env not in ENVIRONMENTS and not is_registered(origin.env):
-            raise ValueError(
-                f"The team was trained on {origin.env}, and a team file imports no code. "
-                "Pass the environment in as `env`."
-            )
-        env = env or origin.env
-        same = env == origin.env or not (env in ENVIRONMENTS or origin.env in ENVIRONMENTS)
-        options = (origin.env_config if same else {}) | (env_config or {})
-        scenario = open_scenario(env, find_creator(env), options, position_fn, team_fn)
+        given = {"position_fn": position_fn, "team_fn": team_fn, "teams": teams}
+        game = _game(
+            origin, env, env_config or {}, given | {"max_episode_steps": max_episode_steps}
+        )
+        env = game["env"]
+        scenario = open_scenario(game, find_creator(env), game["env_config"])
         arena = Arena(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
         side, players = _line_up(team, others, arena)
         players[side] = team.with_channel(**channel or {})
@@ -94,6 +97,35 @@ class Match:
                 self._fragile[world].knock_out(agents.ids[heads[agents.rows[heads] == world]])
         self.rollout.restart()
         return turn
+
+
+def _game(
+    origin: Origin, env: Code | None, options: dict[str, Any], given: dict[str, Any]
+) -> dict[str, Any]:
+    """The game of training, but for what is given. What a team file cannot hold is asked for."""
+    if env is None and origin.env not in ENVIRONMENTS and not is_known(origin.env):
+        raise ValueError(
+            f"The team was trained on {origin.env}, and a team file imports no code. "
+            "Pass the environment in as `env`."
+        )
+    if (limit := given["max_episode_steps"]) is not None and limit < 1:
+        raise ValueError(f"max_episode_steps must be at least 1, not {limit}.")
+    env = env or origin.env
+    if env != origin.env and (env in ENVIRONMENTS or origin.env in ENVIRONMENTS):
+        return given | {"env": env, "env_config": options}
+    trained = {key: Missing(name) for key in FUNCTIONS if (name := getattr(origin, key))}
+    if given["teams"] or given["team_fn"]:
+        trained.pop("team_fn", None)
+    game: dict[str, Any] = {key: value or trained.get(key) for key, value in given.items()}
+    game["teams"] = given["teams"] or origin.teams
+    game["max_episode_steps"] = limit or origin.max_episode_steps
+    game |= {"env": env, "env_config": origin.env_config | options}
+    if lacking := [*missing(game)]:
+        raise ValueError(
+            f"The team was trained with {' and '.join(lacking)}, which a team file cannot hold. "
+            "Pass that in again."
+        )
+    return game
 
 
 def _line_up(

@@ -1,16 +1,19 @@
 """From the settings that someone asks for to a run: new, or one that goes on."""
 
+import re
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
-from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.options import Options
-from lsc_rllib.plugin.config import LSCConfig
+from lsc_rllib.plain import missing
+from lsc_rllib.plugin.config import LSCConfig, upgrade_settings
+from lsc_rllib.plugin.envs import find_creator, game_of, is_built_in, open_scenario
 from lsc_rllib.settings import merge, read_settings
 from lsc_rllib.study.training import SETTINGS_FILE
 
@@ -34,27 +37,38 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
     earlier = _earlier_settings(folder, asked) if resume else {}
     settings = merge(earlier, asked)
     steps = _Length.parse({"steps": settings.pop("steps", None)}, "setting").steps
-    if steps:
-        settings.setdefault("schedule_steps", steps)
+    for lacking in missing(settings):
+        raise ValueError(f"No file can hold the run's {lacking}. Give it again.")
     if settings.get("seed") is None:  # Drawn here and written down, so that any run can repeat.
         settings["seed"] = secrets.randbelow(2**31)
     config = LSCConfig().reporting(min_sample_timesteps_per_iteration=_STEPS_PER_REPORT)
     config.update_from_dict(settings).validate()
 
-    name = f"{config.env}-{config.method}-{datetime.now():%Y%m%d-%H%M%S}".replace(":", ".")
+    name = re.sub(r"[^\w.-]", ".", f"{config.env}-{config.method}-{datetime.now():%Y%m%d-%H%M%S}")
     folder = folder or Path("runs", name)
     if not earlier and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
         advice = ", or add --resume" if (folder / SETTINGS_FILE).exists() else ""
         raise ValueError(f"{folder} is not an empty folder. Choose another --out{advice}.")
 
-    resolved = config.copy(copy_frozen=True)
-    settings |= {
-        key: resolved[key] for key in (*_IDENTITY, "env_config")
-    } | config.recipe().settings()
+    given, task = config.copy(copy_frozen=True)._asked, _task(config)
+    config.settle(given, task, steps)
     steps = steps or config.schedule_steps
-    if steps != config.schedule_steps:
-        settings["steps"] = steps
-    return Plan(config, steps, folder, settings)
+    config.settle(given, task, steps)
+    if steps <= (wait := config.num_steps_sampled_before_learning_starts):
+        raise ValueError(
+            f"A run of {steps:,} steps would make no update. Make it longer, or lower "
+            f"num_steps_sampled_before_learning_starts={wait}."
+        )
+    length = {} if steps == config.schedule_steps else {"steps": steps}
+    return Plan(config, steps, folder, given | config.recipe().settings() | length)
+
+
+def _task(config: LSCConfig) -> str | None:
+    if is_built_in(config.env):
+        return config.env
+    with suppress(Exception):  # The run itself will report it.
+        return open_scenario(game_of(config), find_creator(config.env), config.env_config).task
+    return None
 
 
 def _earlier_settings(folder: Path | None, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,8 +79,8 @@ def _earlier_settings(folder: Path | None, asked: Mapping[str, Any]) -> dict[str
         if "env" not in asked:
             raise ValueError(f"There is no run to resume: {folder} has no {SETTINGS_FILE}.")
         return {}
-    earlier = {"preset": "fast"} | Recipe.defaults() | read_settings(folder / SETTINGS_FILE)
+    earlier = {"preset": "fast"} | upgrade_settings(read_settings(folder / SETTINGS_FILE))
     for key in _IDENTITY:
-        if key in asked and asked[key] != earlier.get(key):
+        if key in asked and asked[key] != earlier.get(key) and not any(missing(earlier.get(key))):
             raise ValueError(f"The run in {folder} has {key}={earlier.get(key)}, not {asked[key]}.")
     return earlier

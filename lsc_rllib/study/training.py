@@ -3,10 +3,9 @@
 import csv
 import signal
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import isnan
 from pathlib import Path
-from threading import Event, current_thread, main_thread
 from time import monotonic
 from typing import Any
 
@@ -16,12 +15,13 @@ from tqdm import tqdm
 from lsc_rllib.files import write_together
 from lsc_rllib.plugin.algorithm import LSC
 from lsc_rllib.plugin.checkpoints import STATE_FILE
+from lsc_rllib.plugin.stops import STEPS
 from lsc_rllib.settings import write_settings
-from lsc_rllib.team import FILE_NAME
+from lsc_rllib.study.signals import interruption
+from lsc_rllib.team import FILE_NAME, read_header
 
 SETTINGS_FILE, PROGRESS_FILE = "config.yaml", "progress.csv"
 BAR: dict[str, Any] = {"unit": "step", "smoothing": 0.05, "mininterval": 1}
-STEPS = "num_env_steps_sampled_lifetime"
 _SHOWN = ("return", "kills", "deaths", "win_rate")
 
 
@@ -35,51 +35,99 @@ def train(
     settings: Mapping[str, Any] | None = None,
     report: Callable[[int], None] | None = None,
 ) -> None:
-    """Train to `steps`, keeping progress.csv, a checkpoint and the team in `folder`.
+    """Train to `steps`, keeping progress, a checkpoint, and the last and best teams in `folder`.
 
-    It saves every `checkpoint_seconds`, at the end, and on Ctrl-C or SIGTERM, which it then passes
-    on as KeyboardInterrupt. A folder that holds a run is refused unless `resume` is set, which
-    goes on from its checkpoint. `settings` are written to config.yaml. `report` is told the steps
-    so far, in place of the progress bar.
+    Schedules that were not set are fitted to `steps`. It saves every `checkpoint_seconds`, at the
+    end, on an error that leaves the networks sound, and on a signal, which it passes on as
+    KeyboardInterrupt. A folder that holds a run is refused unless `resume` is set, which goes on
+    from its checkpoint. `settings` are added to config.yaml. `report` is told the steps so far, in
+    place of the progress bar.
     """
     folder = Path(folder).expanduser()
     checkpoint, progress = folder / "checkpoint", folder / PROGRESS_FILE
-    with alone_in(folder), _interruption() as interrupted:
+    algo.plan(steps)
+    with alone_in(folder), interruption(lambda: algo.interruptible) as signals:
         if not resume and any(path.exists() for path in (progress, checkpoint, folder / FILE_NAME)):
             raise FileExistsError(f"{folder} already holds a run. Resume it, or choose another.")
         if (checkpoint / STATE_FILE).exists():
             algo.restore(checkpoint)
+            if algo.steps >= steps and _is_whole(folder, algo.steps):
+                return
+            algo.best.keep(folder)  # What follows may be worse.
         elif (folder / FILE_NAME).exists():
             raise FileExistsError(f"{folder} has a team but no checkpoint to resume from.")
-        if settings:
-            write_settings(folder / SETTINGS_FILE, settings)
-        columns = _rewind(progress, algo.steps)
+        length = {} if steps == algo.config.schedule_steps else {"steps": steps}
+        write_settings(folder / SETTINGS_FILE, algo.settings | length | dict(settings or {}))
 
-        bar = tqdm(total=steps, initial=algo.steps, disable=bool(report), **BAR)
-        with bar, progress.open("a", encoding="utf-8", newline="", buffering=1) as file:
-            if algo.steps < steps and any(learner.lost for learner in algo.learners.values()):
-                bar.set_postfix_str("refilling replay")
-            due, done = monotonic() + checkpoint_seconds, False
-            while not done:
-                if algo.steps < steps:
-                    row = _row(algo.train(), algo.measure_names)
-                    columns = columns or list(row)
-                    log = csv.DictWriter(file, columns, extrasaction="ignore")
-                    if not file.tell():
-                        log.writeheader()
-                    log.writerow(row)
-                    shown = [name for name in _SHOWN if name in row and not isnan(row[name])]
-                    bar.set_postfix({name: f"{row[name]:.4g}" for name in shown}, refresh=False)
-                    bar.update(min(algo.steps, steps) - bar.n)
-                    if report:
-                        report(min(algo.steps, steps))
-                done = algo.steps >= steps or interrupted.is_set()
-                if done or monotonic() >= due:
-                    algo.save(checkpoint)
-                    write_together(folder, algo.team_files())
-                    due = monotonic() + checkpoint_seconds
-    if interrupted.is_set():
+        due, saved = monotonic() + checkpoint_seconds, algo.steps
+        try:
+            with _Log(algo, steps, progress, report) as log:
+                while algo.steps < steps and not signals:
+                    log.add(algo.train())
+                    if monotonic() >= due and algo.steps < steps:
+                        saved = _save(algo, folder, test=algo.best.affordable and not signals)
+                        due = monotonic() + checkpoint_seconds
+        except BaseException as error:
+            if signals.count(signal.SIGINT) < 2 and algo.steps > saved:
+                _rescue(algo, folder, error)
+            raise
+        _save(algo, folder, test=not signals)
+    if signals:
         raise KeyboardInterrupt
+    algo.check_trained()
+
+
+def _is_whole(folder: Path, steps: int) -> bool:
+    return (folder / FILE_NAME).exists() and read_header(folder / FILE_NAME).origin.steps == steps
+
+
+def _save(algo: LSC, folder: Path, test: bool) -> int:
+    algo.save(folder / "checkpoint")
+    write_together(folder, algo.team_files())
+    algo.best.keep(folder, test)
+    return algo.steps
+
+
+def _rescue(algo: LSC, folder: Path, error: BaseException) -> None:
+    """Nothing that fails here may hide `error`."""
+    try:
+        if isinstance(error, FloatingPointError) or not algo.is_sound():
+            algo.best.keep(folder, sound=False)
+        else:
+            _save(algo, folder, test=False)
+    except Exception as other:
+        error.add_note(f"The run could not be saved: {other!r}")
+
+
+class _Log(ExitStack):
+    """progress.csv, and the progress bar or `report`."""
+
+    def __init__(
+        self, algo: LSC, steps: int, path: Path, report: Callable[[int], None] | None
+    ) -> None:
+        super().__init__()
+        self._algo, self._steps, self._report = algo, steps, report
+        self._columns = _rewind(path, algo.steps)
+        self._file = self.enter_context(path.open("a", encoding="utf-8", newline="", buffering=1))
+        self._bar = self.enter_context(
+            tqdm(total=steps, initial=algo.steps, disable=bool(report), **BAR)
+        )
+        if any(learner.lost for learner in algo.learners.values()):
+            self._bar.set_postfix_str("refilling replay")
+
+    def add(self, result: dict[str, Any]) -> None:
+        row, reached = _row(result, self._algo.measure_names), min(self._algo.steps, self._steps)
+        self._columns = self._columns or list(row)
+        table = csv.DictWriter(self._file, self._columns, extrasaction="ignore")
+        if not self._file.tell():
+            table.writeheader()
+        table.writerow(row)
+        shown = [name for name in _SHOWN if name in row and not isnan(row[name])]
+        figures = {name: f"{row[name]:.4g}" for name in shown or ["reward_per_step"]}
+        self._bar.set_postfix(figures, refresh=False)
+        self._bar.update(reached - self._bar.n)
+        if self._report:
+            self._report(reached)
 
 
 @contextmanager
@@ -91,25 +139,6 @@ def alone_in(folder: Path) -> Iterator[None]:
         raise FileExistsError(f"Another process is training in {folder}.") from None
     with held:
         yield
-
-
-@contextmanager
-def _interruption() -> Iterator[Event]:
-    """Hold back the first signal, so that no update is saved half done. A second acts at once."""
-    interrupted = Event()
-
-    def handle(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    signals = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
-    previous = {number: signal.signal(number, handle) for number in signals}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler or signal.SIG_DFL)
 
 
 def _rewind(progress: Path, steps: int) -> list[str]:

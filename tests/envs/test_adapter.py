@@ -13,7 +13,7 @@ from lsc_rllib.learning.replay import Replay
 from lsc_rllib.learning.rollout import Rollout
 
 
-def play(make, team_fn=None):
+def play(make, team_fn="by_name"):
     """Each team's frames of one episode, played at random."""
     arena = Arena(adapt("toy", make, None, team_fn), 1, np.random.default_rng(0))
     rollout = Rollout(

@@ -33,7 +33,7 @@ def duel(fighter, red_action, blue_action, steps=30):
     """Each side's rewards, with red to the left of blue."""
     world, history = battle(fighter, [(5, 5)], [(6, 5)]), []
     for _ in range(steps):
-        (red, blue), over, _ = world.step([np.array([red_action]), np.array([blue_action])])
+        (red, blue), over, *_ = world.step([np.array([red_action]), np.array([blue_action])])
         history.append((red.item(), blue.item()))
         if over:
             break

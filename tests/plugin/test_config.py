@@ -1,8 +1,10 @@
 from itertools import permutations
 
 import pytest
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from lsc_rllib import LSCConfig
+from lsc_rllib.plugin.checks import is_read
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
@@ -94,3 +96,14 @@ def test_a_misspelt_attribute_is_refused():
     config.gama = 0.5
     with pytest.raises(ValueError, match="Did you mean 'gamma'"):
         config.build_algo()
+
+
+def test_every_key_of_rllibs_is_read_or_refused():
+    config = LSCConfig().environment("beacon")
+    unread = [key for key in vars(AlgorithmConfig()) if not is_read(key) and key[0] != "_"]
+    assert {"restart_failed_sub_environments", "observation_fn", "render_env"} < {*unread}
+    for key in {*unread} - {"algo_class", "in_evaluation", "simple_optimizer"}:
+        changed = config.copy()
+        setattr(changed, key, {"changed": 1})
+        with pytest.raises(ValueError, match=key.strip("_")):
+            changed.validate()

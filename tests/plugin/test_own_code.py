@@ -82,7 +82,9 @@ def test_bad_links_are_refused(answer, cause):
 )
 def test_any_environment_learns_its_best_allowed_action(build, options, config, tmp_path):
     tune.register_env("toy", lambda _: Toy(**options))
-    algo = build(env="toy", env_config={}, lr=3e-3, gamma=0, schedule_steps=1000, **config)
+    algo = build(
+        env="toy", teams="by_name", env_config={}, lr=3e-3, gamma=0, schedule_steps=1000, **config
+    )
     for _ in range(5):
         result = algo.train()
     assert result["teams"]["dog"]["steps"] == 6
@@ -126,7 +128,7 @@ def test_the_command_takes_a_function_that_a_team_file_never_imports(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     (tmp_path / "mine.py").write_text("from toy import Toy\nprint('imported')\n")
-    options = ["--set", "env_config.dimensions=2", "num_env_runners=1"]
+    options = ["--set", "env_config.dimensions=2", "num_env_runners=1", "teams=by_name"]
     assert (
         lsc("train", "--env", "mine:Toy", "--steps", "400", "--out", "run", *options).returncode
         == 0

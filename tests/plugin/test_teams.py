@@ -71,7 +71,7 @@ def test_a_policy_each_with_settings_of_its_own(build, tmp_path):
 def test_a_frozen_opponent_stays_as_it_is_and_its_file_is_needed_once(build, tmp_path):
     load_team("strong").save(tmp_path / "rival")
     policies = {"red": {"initial_team": tmp_path / "rival"}, "blue": {}}
-    algo = build(**BATTLE, policies=policies, policies_to_train=["blue"])
+    algo = build(**BATTLE, policies=policies, policies_to_train=["blue"], schedule_steps=10**6)
     result = algo.train()
     assert [*result["info"]["learner"]] == ["blue"]
     assert result["return"] == result["teams"]["blue"]["return"]
@@ -153,3 +153,15 @@ def test_a_side_without_a_player_is_named(build):
     with pytest.raises(ValueError, match="Nobody plays team deer"):
         evaluate(tiger, 1)
     assert evaluate(tiger, 1, others={"deer": "random"})["opponent"] == "deer=random"
+
+
+def test_more_than_a_hundred_policies_learn_on_from_a_finished_set_up(build):
+    def grow(*, algorithm, **kwargs):
+        for number in range(101):
+            algorithm.add_policy(f"p{number}", policies_to_train=["default_policy"])
+        algorithm.train()
+
+    algo = build(callbacks_on_algorithm_init=grow, method="idqn", hiddens=[], embedding_size=2)
+    before = weights(algo, "default_policy")
+    assert algo.train()[STEPS] == 400
+    assert not same_weights(before, weights(algo, "default_policy"))

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -160,3 +161,32 @@ def test_remote_evaluation_plays_out_exactly_the_episodes_that_it_starts(build, 
         assert on_remote(group, lambda worker: worker.callbacks.running) == [0, 0]
     on_remote(group, lambda worker: setattr(worker, "doomed", worker.worker_index == 1))
     assert algo.evaluate()["env_runners"]["num_episodes"] == 11
+
+
+def test_a_slow_workers_steps_come_late_and_hold_up_no_other(build):
+    def dawdle(*, worker, **kwargs):
+        time.sleep(0.6 * (worker.worker_index == 2))
+
+    def sign(*, worker, episode, **kwargs):
+        episode.hist_data["worker"] = [worker.worker_index]
+
+    callbacks = {"callbacks_on_sample_end": dawdle, "callbacks_on_episode_end": sign}
+    algo, seen = build(num_env_runners=2, sample_timeout_s=0.01, **callbacks), []
+    with pytest.warns(UserWarning, match="slower than sample_timeout_s"):
+        wait_for(
+            lambda: seen.extend(algo.train()["env_runners"]["hist_stats"]["worker"]) or 2 in seen
+        )
+    assert 0 not in seen
+
+
+def test_an_added_policy_has_its_settings_also_on_a_worker_that_was_restarted(build):
+    algo = build(num_env_runners=1)
+    mapping = {"policy_mapping_fn": lambda *_: "new", "policies_to_train": ["new"]}
+    algo.add_policy("new", config={"method": "idqn", "lr": 0.25}, **mapping)
+    (pid,) = on_remote(algo.env_runner_group, lambda _: os.getpid())
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: algo.train()["num_healthy_workers"] == 1)
+    result = algo.train()
+    assert (result["messages"], [*result["env_runners"]["policy_reward_mean"]]) == (0, ["new"])
+    assert result["info"]["learner"]["new"]["learner_stats"]["cur_lr"] == 0.25
+    assert algo.get_team().origin.method == "idqn"

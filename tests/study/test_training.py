@@ -46,7 +46,7 @@ def test_two_runs_cannot_share_a_folder(build, tmp_path):
         train(build(callbacks_on_train_result=intrude), 200, tmp_path)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_at_the_end_of_the_iteration(build, tmp_path, number):
     def interrupt(*, worker, **kwargs):
         if worker.global_vars["timestep"] == 300:
@@ -59,13 +59,13 @@ def test_a_signal_saves_at_the_end_of_the_iteration(build, tmp_path, number):
     assert signal.getsignal(number) == handler
 
 
-def test_an_error_leaves_the_last_periodic_checkpoint(build, tmp_path):
+def test_an_error_in_sampling_loses_no_round(build, tmp_path):
     def fail(*, worker, **kwargs):
         assert worker.global_vars["timestep"] != 500
 
     with pytest.raises(AssertionError):
-        train(build(callbacks_on_sample_end=fail), 10**6, tmp_path, checkpoint_seconds=0)
-    assert LSC.from_checkpoint(tmp_path).steps == load_team(tmp_path).origin.steps == 400
+        train(build(callbacks_on_sample_end=fail), 10**6, tmp_path)
+    assert LSC.from_checkpoint(tmp_path).steps == load_team(tmp_path).origin.steps == 500
 
 
 def test_resume_goes_on_from_the_last_whole_checkpoint_after_each_kill(tmp_path):
