@@ -80,5 +80,6 @@ def summarise(episodes: Sequence[Mapping[str, float]], names: Sequence[str]) -> 
     }
     if "kills" in means:
         exposure = means["deaths"] * means["steps"]
-        means["kill_death_ratio"] = means["kills"] / exposure if exposure else nan
+        flawless = np.inf if means["kills"] > 0 else nan
+        means["kill_death_ratio"] = means["kills"] / exposure if exposure else flawless
     return means

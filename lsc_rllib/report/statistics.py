@@ -22,27 +22,25 @@ def iqm(values: ArrayLike) -> np.ndarray:
     """Along the last axis, the mean of the middle half. A value on its edge counts in part."""
     ordered = np.sort(values)
     edges = np.linspace(0, 1, ordered.shape[-1] + 1).clip(0.25, 0.75)
-    return ordered @ (2 * np.diff(edges))  # One NaN makes it NaN, since 0 × NaN is.
+    weights = 2 * np.diff(edges)
+    middle = weights > 1e-12  # 0 × infinity would be NaN.
+    mean = ordered[..., middle] @ weights[middle]
+    return np.where(np.isnan(ordered[..., -1]), np.nan, mean)  # NaN sorts last.
 
 
 def estimate(values: ArrayLike) -> Estimate:
     """The percentile bootstrap is too narrow for few seeds, so it is widened as Student's is."""
     ordered = np.sort(np.asarray(values, float))
     n, value = len(ordered), float(iqm(ordered))
-    if n < LEAST_SEEDS:
+    if n < LEAST_SEEDS or np.isnan(value):
         return Estimate(value, np.nan, np.nan)
     tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
     resampled = iqm(ordered[np.random.default_rng(0).integers(n, size=(_RESAMPLES, n))])
-    return Estimate(value, *np.quantile(resampled, [tail, 1 - tail]).tolist())
+    ends = np.quantile(resampled, [tail, 1 - tail], method="nearest")  # Infinity has no between.
+    return Estimate(value, *ends.tolist())
 
 
 def chance_to_beat(first: ArrayLike, second: ArrayLike) -> float:
     """The share of all pairs of runs in which the first is higher; a tie counts half."""
-    return float((np.sign(np.subtract.outer(first, second)).mean() + 1) / 2)
-
-
-def differ(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the Mann-Whitney test tells them apart at 5%, with enough seeds on each side."""
-    if min(len(first), len(second)) < LEAST_SEEDS or not np.ptp([*first, *second]):
-        return False
-    return bool(stats.mannwhitneyu(first, second).pvalue < 0.05)
+    above, below = np.greater.outer(first, second), np.less.outer(first, second)
+    return float((1 + above.mean() - below.mean()) / 2)

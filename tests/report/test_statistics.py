@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lsc_rllib.report.statistics import chance_to_beat, differ, estimate, iqm
+from lsc_rllib.report.statistics import chance_to_beat, estimate, iqm
 
 
 @pytest.mark.parametrize(
@@ -34,12 +34,11 @@ def test_the_chance_to_beat_by_hand():
     assert (chance_to_beat([2], [1]), chance_to_beat([1], [2])) == (1, 0)
 
 
-def test_two_methods_differ_as_in_the_mann_whitney_table():
-    low = np.array([1, 2, 3, 4, 5])
-    assert differ(low, np.array([3.5, 6, 7, 8, 9]))  # U = 2: p = 8 / 252.
-    assert not differ(low, np.array([2.5, 6, 7, 8, 9]))  # U = 3: p = 14 / 252.
-    assert not differ(low, np.array([6, 7, 8, 9]))
-    assert not differ(np.ones(5), np.ones(5))
+def test_an_infinite_value_is_just_the_highest():
+    assert iqm([1, 2, 3, 4, np.inf]) == pytest.approx(3)
+    assert estimate([np.inf] * 5) == (np.inf,) * 3
+    assert estimate([1, 2, 3, np.inf, np.inf])[::2] == (np.inf, np.inf)
+    assert chance_to_beat([np.inf], [np.inf, 1]) == 0.75
 
 
 @pytest.mark.parametrize("seeds", [5, 10])
