@@ -1,7 +1,7 @@
 """The report's pictures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from textwrap import fill
 from typing import Any
 
@@ -16,33 +16,35 @@ from lsc_rllib.report.style import BLUE, COLOURS, VERMILION
 from lsc_rllib.report.sweeps import Sweep
 
 _MARKERS = "os^Dv*"
+_MOST_LINES = 12
 _THOUSANDS = StrMethodFormatter("{x:,g}")
 
 
 def ranking(task: Task, measures: Sequence[str]) -> Figure:
-    """For each measure, a row for each variant: its seeds, their estimate and its interval."""
-    figure = Figure((9, 0.9 + 0.45 * len(task.variants)), layout="constrained")
+    """For each measure, a row for each leader: its seeds, their estimate and its interval."""
+    figure = Figure((9, 0.9 + 0.45 * len(task.leaders)), layout="constrained")
     (row,) = figure.subplots(1, len(measures), sharey=True, squeeze=False)
     for axes, measure in zip(row, measures, strict=True):
-        for place, variant in enumerate(task.variants):
-            value, low, high = variant.estimate(measure)
-            values = variant.values(measure)
+        top = _ceiling(axes.axvline, task.leaders, measure)
+        for place, variant in enumerate(task.leaders):
+            value, low, high = np.minimum(variant.estimate(measure), top)
+            values = np.minimum(variant.values(measure), top)
             axes.plot([low, high], [place] * 2, color=BLUE, lw=9, alpha=0.3, solid_capstyle="butt")
             axes.plot(values, [place] * len(values), ".", color="black", markersize=4)
             axes.plot(value, place, "|", color=BLUE, markersize=15, markeredgewidth=2.5)
             above = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "size": 8}
-            axes.annotate(number(value), (value, place), **above)
-        axes.set(xlabel=measure, ylim=(len(task.variants) - 0.5, -0.8))
+            axes.annotate(number(variant.estimate(measure).value), (value, place), **above)
+        axes.set(xlabel=measure, ylim=(len(task.leaders) - 0.5, -0.8))
         axes.xaxis.set_major_formatter(_THOUSANDS)
         axes.margins(x=0.08)
         axes.grid(axis="y", alpha=0.3)
-    row[0].set_yticks(range(len(task.variants)), [*map(_name, task.variants)])
+    row[0].set_yticks(range(len(task.leaders)), [*map(_name, task.leaders)])
     return figure
 
 
 def curves(task: Task, measure: str) -> Figure:
-    """A panel for each six variants, since more lines cannot be told apart."""
-    shown = [variant for variant in task.variants if variant.done]
+    """A panel for each six leaders, since more lines cannot be told apart."""
+    shown = task.leaders
     panels = [shown[first : first + len(COLOURS)] for first in range(0, len(shown), len(COLOURS))]
     figure = Figure((9, 3.2 * len(panels)), layout="constrained")
     column = figure.subplots(len(panels), 1, sharey=True, squeeze=False)[:, 0]
@@ -63,10 +65,15 @@ def curves(task: Task, measure: str) -> Figure:
 
 
 def against_cost(task: Task, cost: str) -> Figure:
-    figure = Figure((9, max(3.4, 0.35 * len(task.variants))), layout="constrained")
+    figure = Figure((9, max(3.4, 0.35 * len(task.leaders))), layout="constrained")
     axes = figure.subplots()
-    for place, variant in enumerate(task.variants):
-        x, (y, low, high) = variant.estimate(cost).value, variant.estimate(task.measure)
+    top = _ceiling(axes.axhline, task.variants, task.measure)
+    if rest := [variant for variant in task.variants if variant.done][len(task.leaders) :]:
+        xs, ys = ([each.estimate(name).value for each in rest] for name in (cost, task.measure))
+        axes.plot(xs, np.minimum(ys, top), ".", color="grey", label="the others")
+    for place, variant in enumerate(task.leaders):
+        x = variant.estimate(cost).value
+        y, low, high = np.minimum(variant.estimate(task.measure), top)
         axes.plot([x, x], [low, high], color=_style(place)["color"])
         axes.plot(x, y, linestyle="", markersize=8, label=_name(variant), **_style(place))
     axes.set_xscale("symlog", linthresh=10)
@@ -76,19 +83,22 @@ def against_cost(task: Task, cost: str) -> Figure:
 
 
 def along(sweep: Sweep, measure: str) -> Figure:
-    figure = Figure(
-        (9, max(3.2, 0.45 * (len(sweep.lines) + len(sweep.floors)))), layout="constrained"
-    )
-    axes, values = figure.subplots(), sorted({x for line in sweep.lines.values() for x in line})
+    """The lines and floors that reach highest in the ranking, if there are many."""
+    best, floors = [*sweep.lines.items()][:_MOST_LINES], sweep.floors[: _MOST_LINES // 2]
+    lines = dict(sorted(best))
+    figure = Figure((9, max(3.2, 0.45 * (len(lines) + len(floors)))), layout="constrained")
+    axes, values = figure.subplots(), sorted({x for line in lines.values() for x in line})
+    drawn = [variant for line in lines.values() for variant in line.values()]
+    top = _ceiling(axes.axhline, drawn + floors, measure)
     shares = values[-1] <= 1  # Counts are evenly spaced, since one may be "no limit".
     ticks = values if shares else [*range(len(values))]
-    for place, (label, line) in enumerate(sweep.lines.items()):
+    for place, (label, line) in enumerate(lines.items()):
         xs, style = [ticks[values.index(x)] for x in sorted(line)], _style(place)
-        y, low, high = np.transpose([line[x].estimate(measure) for x in sorted(line)])
+        y, low, high = np.minimum([line[x].estimate(measure) for x in sorted(line)], top).T
         axes.fill_between(xs, low, high, color=style["color"], alpha=0.15, linewidth=0)
         axes.plot(xs, y, label=_wrapped(label), **style)
-    for floor in sweep.floors:
-        y, low, high = floor.estimate(measure)
+    for floor in floors:
+        y, low, high = np.minimum(floor.estimate(measure), top)
         axes.axhline(y, color="black", linestyle="--", label=_name(floor))
         axes.fill_between([ticks[0], ticks[-1]], low, high, color="black", alpha=0.08, linewidth=0)
     _finish(axes, sweep.key, measure)
@@ -116,6 +126,16 @@ def by_clusters(variant: Variant) -> Figure:
     )
     _finish(axes, "clusters", "messages in the step")
     return figure
+
+
+def _ceiling(rule: Callable[..., Any], variants: Sequence[Variant], measure: str) -> float:
+    """Where infinite values are drawn, beyond all others. `rule` marks it with a dotted line."""
+    values = np.concatenate([variant.values(measure) for variant in variants])
+    if not np.isposinf(values).any():
+        return np.inf
+    top = 1.25 * values[np.isfinite(values)].max(initial=0) or 1
+    rule(top, color="grey", linestyle=":", label="infinite")
+    return top
 
 
 def _style(place: int) -> dict[str, Any]:

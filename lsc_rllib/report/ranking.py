@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,22 @@ import numpy as np
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.learning.measures import NAMES
 from lsc_rllib.options import unknown
-from lsc_rllib.report.results import EPISODES, Result
-from lsc_rllib.report.statistics import LEAST_SEEDS, Estimate, chance_to_beat, differ, estimate
+from lsc_rllib.report.results import EPISODES, GAME, GAME_KEYS, Result
+from lsc_rllib.report.significance import wins
+from lsc_rllib.report.statistics import LEAST_SEEDS, Estimate, chance_to_beat, estimate
 
 _HIGHER_IS_BETTER = ("return", "reward_per_step", "kills", "win_rate", "kill_death_ratio", "margin")
 _MEASURES = tuple(dict.fromkeys([*_HIGHER_IS_BETTER, "deaths", *NAMES]))
-_TASK_KEYS = ("env", "env_config", "steps", "episodes", "team_fn")
+_LEADERS = 12  # More cannot be told apart in a picture, and all pairs of many are too many.
 
 
-@dataclass
+@dataclass(eq=False)
 class Variant:
     """Runs that differ in their seed alone."""
 
     label: str
     results: list[Result]
+    _estimates: dict[str, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def done(self) -> list[Result]:
@@ -34,6 +37,10 @@ class Variant:
     @property
     def settings(self) -> dict[str, Any]:
         return self.results[0].settings
+
+    @property
+    def code(self) -> dict[str, str]:
+        return self.results[0].code
 
     @property
     def method(self) -> str:
@@ -48,7 +55,7 @@ class Variant:
     def elects(self) -> bool:
         return any(result.measures.get("election_messages") for result in self.done)
 
-    @property
+    @cached_property
     def doubt(self) -> str:
         """Why no verdict rests on it, if none does. The runs that fail are seldom average."""
         if lacking := [each.status for each in self.results if each.status != "done"]:
@@ -59,30 +66,53 @@ class Variant:
         return np.array([result.measures.get(measure) for result in self.done], float)
 
     def estimate(self, measure: str) -> Estimate:
-        return estimate(self.values(measure)) if self.done else Estimate(np.nan, np.nan, np.nan)
+        if self.done and measure not in self._estimates:
+            self._estimates[measure] = estimate(self.values(measure))
+        return self._estimates.get(measure, Estimate(np.nan, np.nan, np.nan))
 
 
 class Task:
-    """Variants that played one game for equally many steps, the best first."""
+    """Variants that played one game, under one code and for equally many steps, the best first."""
 
-    def __init__(self, results: Sequence[Result], measure: str | None) -> None:
-        groups = _group(results, lambda key: True)
+    def __init__(
+        self, results: Sequence[Result], measure: str | None, current: Collection[str] = ()
+    ) -> None:
+        groups = _group(results, lambda result: [result.settings, result.code])
         everything = [group[0].settings for group in groups]
-        keys = sorted({key for settings in everything for key in settings})
-        varied = [key for key in keys if len({_text(each.get(key)) for each in everything}) > 1]
-        self.shared = {key: _text(everything[0].get(key)) for key in keys if key not in varied}
-        self.variants = [Variant(_label(g[0].settings, everything, varied), g) for g in groups]
+        varied = _varied(everything)
+        self.shared = {k: _text(v) for k, v in sorted(everything[0].items()) if k not in varied}
+        self.code = results[0].code.get(GAME)
+        self.is_current = self.code in current
+
+        codes = [group[0].code for group in groups]
+        modules = sorted({module for code in codes for module in code})
+        changed = [m for m in modules if len({code[m] for code in codes if m in code}) > 1]
+        self.variants = [
+            Variant(" ".join([label, *_versions(group[0].code, changed, current)]), group)
+            for label, group in zip(_labels(everything, varied), groups, strict=True)
+        ]
+        teams = max((result.teams for result in results), key=len)
+        self.notes = [
+            f"Runs of different versions of {m} get no verdict between them." for m in changed
+        ]
+        if any(result.rivals for result in results):
+            self.notes.append("Scores in self-play do not measure strength. Set a fixed opponent.")
+        if len(teams) > 1:
+            self.notes.append(f"Figures are of all the trained teams together: {', '.join(teams)}.")
 
         self.measures = [name for name in _MEASURES if any(name in r.measures for r in results)]
         default = "margin" if "margin" in self.measures else "return"
         self.measure = measure if measure in self.measures else default
         self.sign = 1 if self.measure in _HIGHER_IS_BETTER else -1
         self.variants.sort(key=self._place)
+        self.leaders = [variant for variant in self.variants if variant.done][:_LEADERS]
 
         # No two tasks may share a title, which is all that tells them apart in a table.
-        named = [key for key in self.shared if key.startswith(("env_config.", "team_fn"))]
+        named = [
+            key for key in sorted(_game(everything[0])) if key not in ("env", "steps", "episodes")
+        ]
         named += ["episodes"] if everything[0]["episodes"] != EPISODES else []
-        options = _pairs(self.shared, named)
+        options = _pairs(everything[0], named)
         opponent = next((result.opponent for result in results if result.opponent), None)
         against = opponent and "env_config.opponent" not in self.shared
         parts = [self.shared["env"] + (f" against {opponent}" if against else ""), *options]
@@ -91,30 +121,69 @@ class Task:
     def chance(self, first: Variant, second: Variant) -> float:
         """That a run of the first beats a run of the second."""
         ours, theirs = (self.sign * each.values(self.measure) for each in (first, second))
-        return chance_to_beat(ours, theirs) if len(ours) and len(theirs) else np.nan
+        defined = all(len(values) and not np.isnan(values).any() for values in (ours, theirs))
+        return chance_to_beat(ours, theirs) if defined else np.nan
+
+    def doubt(self, variant: Variant) -> str:
+        """Why no verdict by this measure rests on it, if none does."""
+        if variant.doubt:
+            return variant.doubt
+        if undefined := np.isnan(variant.values(self.measure)).sum():
+            return f"undefined for {undefined} of its seeds"
+        is_score = self.measure in (*_HIGHER_IS_BETTER, "deaths", "steps")
+        return "self-play" if is_score and variant.done[0].rivals else ""
 
     def beats(self, first: Variant, second: Variant) -> bool:
-        if first.doubt or second.doubt or not self.chance(first, second) > 0.5:
-            return False
-        return differ(first.values(self.measure), second.values(self.measure))
+        """By more than luck, at 5% over all the pairs of this task."""
+        places, table = self._wins
+        return first in places and second in places and bool(table[places[first], places[second]])
 
     def verdict(self, variant: Variant) -> str:
-        beaten = [other.label for other in self.variants if self.beats(variant, other)]
-        return variant.doubt or (f"beats {'; '.join(beaten)}" if beaten else "")
+        if doubt := self.doubt(variant):
+            return doubt
+        places, table = self._wins
+        beaten = [other.label for other in compress(places, table[places[variant]].tolist())]
+        if len(beaten) >= _LEADERS:
+            beaten[3:] = [f"and {len(beaten) - 3} more"]
+        return f"beats {'; '.join(beaten)}" if beaten else ""
 
-    def _place(self, variant: Variant) -> tuple[float, str]:
-        value = variant.estimate(self.measure).value
-        return np.inf if np.isnan(value) else -self.sign * value, variant.label
+    @cached_property
+    def _wins(self) -> tuple[dict[Variant, int], np.ndarray]:
+        judged = [variant for variant in self.variants if not self.doubt(variant)]
+        table = wins([self.sign * variant.values(self.measure) for variant in judged])
+        for module in {module for variant in judged for module in variant.code}:
+            code = np.array([variant.code.get(module, "") for variant in judged])
+            table &= (code[:, None] == code) | (code[:, None] == "") | (code == "")
+        return {variant: place for place, variant in enumerate(judged)}, table
+
+    def _place(self, variant: Variant) -> tuple[float, list[float], str]:
+        value, ties = variant.estimate(self.measure).value, []
+        if np.isinf(value):
+            share = np.isinf(variant.values(self.measure)).mean()
+            ties = [-share, -np.nan_to_num(variant.estimate("kills").value)]
+        return np.inf if np.isnan(value) else -self.sign * value, ties, variant.label
 
 
 class Study:
-    """`tasks` holds a ranking for each game; printing a study gives them as text."""
+    """`tasks` holds a ranking for each game; printing a study gives them as text.
 
-    def __init__(self, results: Iterable[Result], measure: str | None = None) -> None:
+    `current` holds the digests of the code as it is now, if that is known. Its tasks come first.
+    """
+
+    def __init__(
+        self, results: Iterable[Result], measure: str | None = None, current: Collection[str] = ()
+    ) -> None:
         check_measure(measure)
         self.results = list(results)
-        groups = _group(self.results, lambda key: key.partition(".")[0] in _TASK_KEYS)
-        self.tasks = [Task(group, measure) for group in groups]
+        self.tasks: list[Task] = []
+        for game in _group(self.results, lambda result: _game(result.settings)):
+            versions = _group(game, lambda result: result.code.get(GAME))
+            tasks = [Task(version, measure, current) for version in versions]
+            for task in tasks if len(tasks) > 1 else ():
+                task.title += f", code {_version(task.code, current)}"
+                task.notes.append("This game was also run under other code, which is ranked apart.")
+            self.tasks += tasks
+        self.tasks.sort(key=lambda task: not task.is_current)
 
     def __str__(self) -> str:
         lines = []
@@ -125,6 +194,7 @@ class Study:
                 figure = spell(variant.estimate(task.measure))
                 row = f"  {variant.label:<{width}}  seeds: {len(variant.done)}  {figure:<28}"
                 lines.append(f"{row}{task.verdict(variant)}".rstrip())
+            lines += [f"  {note}" for note in task.notes]
         lines += [f"Failed: {each.name}: {each.error}" for each in self.results if each.error]
         return "\n".join(lines)
 
@@ -135,6 +205,8 @@ def check_measure(measure: str | None) -> None:
 
 
 def number(value: float) -> str:
+    if np.isinf(value):
+        return "inf" if value > 0 else "-inf"
     return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 999 else f"{value:.3g}"
 
 
@@ -143,22 +215,50 @@ def spell(figure: Estimate) -> str:
     return number(figure.value) + interval
 
 
-def _group(results: Sequence[Result], counts: Callable[[str], bool]) -> list[list[Result]]:
+def _group(results: Sequence[Result], by: Callable[[Result], Any]) -> list[list[Result]]:
     groups = defaultdict(list)
     for result in sorted(results, key=lambda result: result.seed):
-        settings = {key: value for key, value in result.settings.items() if counts(key)}
-        groups[json.dumps(settings, sort_keys=True)].append(result)
+        groups[json.dumps(by(result), sort_keys=True)].append(result)
     return [groups[key] for key in sorted(groups)]
 
 
-def _label(settings: Mapping[str, Any], everything: Sequence[Any], varied: list[str]) -> str:
+def _game(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that runs must share to be ranked together. Frozen policies are opponents."""
+    trained = settings.get("policies_to_train")
+
+    def counts(key: str) -> bool:
+        section, policy, *_ = *key.split("."), None
+        if trained is not None and section in ("policies_to_train", "policy_mapping_fn"):
+            return settings[key] is not None
+        if trained is not None and section == "policies" and policy:
+            return not (isinstance(trained, list) and policy in trained)
+        return section in (*GAME_KEYS, "steps", "episodes")
+
+    return {key: value for key, value in settings.items() if counts(key)}
+
+
+def _varied(everything: Sequence[Mapping[str, Any]]) -> list[str]:
+    keys = sorted({key for settings in everything for key in settings})
+    return [key for key in keys if len({json.dumps(each.get(key)) for each in everything}) > 1]
+
+
+def _labels(everything: Sequence[Mapping[str, Any]], varied: list[str]) -> Iterable[str]:
     """The method, and what sets it apart. Presets differ in many keys, and are named for them."""
-    if "preset" in varied:
-        peers = [each for each in everything if each.get("preset") == settings.get("preset")]
-        apart = [k for k in varied if any(each.get(k) != settings.get(k) for each in peers)]
-        varied = ["preset", *apart]
-    shown = [key for key in varied if key != "method" and key in settings]
-    return " ".join([str(settings["method"]), *_pairs(settings, shown)])
+    apart = {}
+    for preset in {each.get("preset") for each in everything} if "preset" in varied else ():
+        apart[preset] = ["preset", *_varied([s for s in everything if s.get("preset") == preset])]
+    for settings in everything:
+        keys = apart.get(settings.get("preset"), varied)
+        shown = [key for key in keys if key != "method" and key in settings]
+        yield " ".join([str(settings["method"]), *_pairs(settings, shown)])
+
+
+def _versions(code: Mapping[str, str], modules: list[str], current: Collection[str]) -> list[str]:
+    return [f"{module}@{_version(code[module], current)}" for module in modules if module in code]
+
+
+def _version(digest: str | None, current: Collection[str]) -> str:
+    return f"{digest} (current)" if digest in current else digest or "unknown"
 
 
 def _pairs(settings: Mapping[str, Any], keys: Iterable[str]) -> list[str]:

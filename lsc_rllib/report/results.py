@@ -3,27 +3,37 @@
 import json
 import re
 from hashlib import sha256
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from lsc_rllib.files import drafting
 from lsc_rllib.options import Options
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "results"
 EPISODES = 50  # In a run's test, by default.
+GAME_KEYS = ("env", "env_config", "teams", "team_fn", "position_fn", "max_episode_steps")
+GAME = "(game)"  # In a result's `code`, where no module can have this name.
 
 
 class Result(Options):
     """With neither `measures` nor an `error`, the run has not ended. None is undefined."""
 
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="strings")
+
     format: int = FORMAT
     settings: dict[str, Any]  # By dotted key, all that shapes the result but the seed.
+    # Digests: under GAME of this package and the environment, and by module of the user's other
+    # parts. Empty if the code is unknown.
+    code: dict[str, str] = Field(default={})
     seed: NonNegativeInt
     error: str | None = None
     opponent: str | None = None
+    teams: tuple[str, ...] = ()  # Those that were trained, which `measures` covers together.
+    rivals: bool = False  # Whether those played against each other.
     seconds: float | None = None
     measures: dict[str, float | None] = Field(default={})  # Means over the test episodes.
     curves: dict[str, list[float | None]] = Field(default={})  # In training.
@@ -46,8 +56,9 @@ class Result(Options):
 
     @property
     def name(self) -> str:
-        """The same on any machine, for the same settings and seed."""
-        digest = sha256(json.dumps(self.settings, sort_keys=True).encode()).hexdigest()[:12]
+        """The same on any machine, for the same settings, code and seed."""
+        known_by = [self.settings, self.code] if self.code else self.settings
+        digest = sha256(json.dumps(known_by, sort_keys=True).encode()).hexdigest()[:12]
         words = f"{self.settings['env']}"[:40] + f"-{self.settings['method']}"[:20]
         return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', words)}-{digest}-seed{self.seed}"
 
@@ -74,6 +85,14 @@ def _read(path: Path) -> Result:
         entries = json.loads(path.read_bytes())
         if entries["format"] > FORMAT:
             raise ValueError(f"it has format {entries['format']}; upgrade lsc-rllib to read it")
-        return Result(**entries)
-    except (KeyError, TypeError, ValueError) as error:
+        return Result(**_from_format_1(entries) if entries["format"] == 1 else entries)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"Cannot read the result {path}: {error}") from None
+
+
+def _from_format_1(entries: dict[str, Any]) -> dict[str, Any]:
+    """It names no code, and leaves the ratio of a team that lost nobody undefined."""
+    measures = entries.get("measures", {})
+    if measures.get("kills") and measures.get("deaths") == 0:
+        measures = measures | {"kill_death_ratio": inf}
+    return entries | {"format": FORMAT, "measures": measures}

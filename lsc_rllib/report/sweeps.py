@@ -14,7 +14,7 @@ _SECTIONS = {"channel": Channel(), "test_channel": Channel(), "knock_out": Knock
 
 class Sweep(NamedTuple):
     key: str
-    lines: dict[str, dict[float, Variant]]  # By label, and by the key's value; inf for no limit.
+    lines: dict[str, dict[float, Variant]]  # By label, best first, and by value; inf for no limit.
     floors: list[Variant]  # Those that send nothing, and that the key cannot touch.
 
 
@@ -27,16 +27,17 @@ def sweeps(task: Task) -> list[Sweep]:
         for variant in variants:
             label = " ".join(w for w in variant.label.split(" ") if not w.startswith(f"{key}="))
             groups[label][_value(variant.settings, key)] = variant
-        if lines := {label: line for label, line in sorted(groups.items()) if len(line) > 1}:
-            drawn = [variant for line in lines.values() for variant in line.values()]
+        if lines := {label: line for label, line in groups.items() if len(line) > 1}:
+            drawn = {variant for line in lines.values() for variant in line.values()}
+            knock_outs = {*map(_knock_out, drawn)}
             silent = [v for v in variants if v not in drawn and not v.values("messages").any()]
-            floors = [v for v in silent if _knock_out(v) in map(_knock_out, drawn)]
+            floors = [v for v in silent if _knock_out(v) in knock_outs]
             found.append(Sweep(key, lines, floors))
     return found
 
 
-def _knock_out(variant: Variant) -> dict[str, Any]:
-    return {key: value for key, value in variant.settings.items() if key.startswith("knock_out.")}
+def _knock_out(variant: Variant) -> frozenset[tuple[str, Any]]:
+    return frozenset(item for item in variant.settings.items() if item[0].startswith("knock_out."))
 
 
 def _value(settings: Mapping[str, Any], key: str) -> float:

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -43,18 +42,26 @@ def _summary(study: Study) -> _Rows:
     yield "task", "variant", "seeds", "doubt", "measure", "iqm", "low", "high", "mean", "sd"
     for task in study.tasks:
         for variant in task.variants:
-            which = task.title, variant.label, len(variant.done), variant.doubt
+            which = task.title, variant.label, len(variant.done), task.doubt(variant)
             for measure in task.measures:
                 values = variant.values(measure)
                 mean = values.mean() if len(values) else None
-                spread = values.std(ddof=1) if len(values) > 1 else None
+                spread = (
+                    values.std(ddof=1) if len(values) > 1 and np.isfinite(values).all() else None
+                )
                 yield *which, measure, *variant.estimate(measure), mean, spread
 
 
 def _pairs(study: Study) -> _Rows:
     yield "task", "variant", "other", "measure", "chance_to_beat", "beats"
     for task in study.tasks:
-        for pair in permutations(task.variants, 2):
+        leaders = {*task.leaders}
+        for pair in (
+            (variant, other)
+            for variant in task.variants
+            for other in (task.variants if variant in leaders else task.leaders)
+            if other is not variant
+        ):
             labels = (variant.label for variant in pair)
             yield task.title, *labels, task.measure, task.chance(*pair), task.beats(*pair)
 
