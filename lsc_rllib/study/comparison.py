@@ -1,10 +1,11 @@
 """A whole study: environments × methods × settings × seeds, and its report."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from shutil import rmtree
+from threading import Event
 from typing import Any
 
 from tqdm import tqdm
@@ -17,10 +18,11 @@ from lsc_rllib.report.results import FOLDER, Result, read_results
 from lsc_rllib.report.tables import csv_files
 from lsc_rllib.study.grid import Job, jobs_of
 from lsc_rllib.study.runs import run
+from lsc_rllib.study.stopping import stop_requests
 from lsc_rllib.study.training import BAR, alone_in
 
 REPORT_FILE = "report.html"
-_DIED = "Its process died, perhaps out of memory."
+_DIED = "Its process died, perhaps out of memory, or on a node that cannot see the study's folder."
 
 
 def compare(
@@ -64,14 +66,16 @@ def compare(
         if lacking := [job for job in left if job.results]:
             print(f"{len(lacking)} of {len(jobs)} runs to make.", file=sys.stderr)
             ensure_ray(address)
-        try:
-            _make(lacking, out)
-        finally:
-            results = {r.name: r for job in jobs for r in job.results} | read_results(out)
-            study = Study(results.values(), measure)
-            from lsc_rllib.report.page import html  # Matplotlib would slow every worker's start.
-
-            write_together(out, csv_files(study) | {REPORT_FILE: html(study)})
+        wanted = [result for job in jobs for result in job.results]
+        _retire_failures(wanted, out)
+        with stop_requests() as stop:  # After Ray has started, since it takes over SIGTERM.
+            try:
+                _make(lacking, out, stop)
+            finally:
+                results = {result.name: result for result in wanted} | read_results(out)
+                current = {digest for result in wanted for digest in result.code.values()}
+                study = Study(results.values(), measure, current)
+                _write_report(study, out)
     return study
 
 
@@ -81,7 +85,32 @@ def _results_in(study: Path) -> list[Result]:
     return [*results.values()]
 
 
-def _make(jobs: Sequence[Job], out: Path) -> None:
+def _retire_failures(wanted: Sequence[Result], out: Path) -> None:
+    """A run that failed is being tried again, perhaps with mended code.
+
+    If it leaves others that finished, it stays as unfinished, so that no verdict rests on those.
+    """
+
+    def kind(result: Result) -> str:
+        return json.dumps(result.settings, sort_keys=True)
+
+    stored, again = read_results(out).values(), {(kind(each), each.seed) for each in wanted}
+    survivors = {(kind(each), *each.code.items()) for each in stored if each.measures}
+    for result in stored:
+        if not result.measures and (kind(result), result.seed) in again:
+            if (kind(result), *result.code.items()) in survivors:
+                result.model_copy(update={"error": None}).save(out)
+            else:
+                result.file(out).unlink(missing_ok=True)
+
+
+def _write_report(study: Study, out: Path) -> None:
+    from lsc_rllib.report.page import html  # Matplotlib would slow every worker's start.
+
+    write_together(out, csv_files(study) | {REPORT_FILE: html(study)})
+
+
+def _make(jobs: Sequence[Job], out: Path, stop: Event) -> None:
     if not jobs:
         return
     reached, ended = [0] * len(jobs), {"done": 0, "failed": 0}
@@ -93,7 +122,8 @@ def _make(jobs: Sequence[Job], out: Path) -> None:
 
     def on_end(index: int) -> None:
         for result in jobs[index].results:
-            if not (saved := read_results(out, result.name).get(result.name)):
+            saved = read_results(out, result.name).get(result.name, result)
+            if saved.status == "unfinished":
                 saved = result.model_copy(update={"error": _DIED})
                 saved.save(out)
             ended[saved.status] += 1
@@ -109,9 +139,5 @@ def _make(jobs: Sequence[Job], out: Path) -> None:
         )
         for index, job in enumerate(jobs)
     ]
-    for job in jobs:  # A run that failed is tried again, and is unfinished until then.
-        for result in job.results:
-            result.file(out).unlink(missing_ok=True)
     with bar:
-        run_trials(trials, out / ".tune")
-    rmtree(out / ".tune", ignore_errors=True)
+        run_trials(trials, out / ".tune", stop)

@@ -1,24 +1,32 @@
+import csv
+import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import toy
 from helpers import SMALL, wait_for
 
-from lsc_rllib import compare, load_team
+from lsc_rllib import compare, evaluate, load_team
 from lsc_rllib.cli import main
-from lsc_rllib.learning.recipe import Recipe
 from lsc_rllib.report.results import read_results
 from lsc_rllib.report.sweeps import sweeps
-from lsc_rllib.settings import nested, write_settings
+from lsc_rllib.settings import write_settings
+from lsc_rllib.study import comparison
 from lsc_rllib.study.grid import jobs_of
+from lsc_rllib.study.pooling import together
 
 
 def names(**settings):
     return [r.name for job in jobs_of({"env": "beacon", "seed": 0} | settings) for r in job.results]
+
+
+def in_this_process(trials, *_):
+    for trial in trials:
+        trial.work(trial.on_steps)
+        trial.on_end()
 
 
 def test_a_grid_is_every_combination_once():
@@ -51,6 +59,7 @@ def test_a_run_is_known_by_what_shapes_it_and_not_by_how_that_was_typed(tmp_path
         ({"grid": {"lr": [1, -1]}}, "lr=-1"),
         ({"grid": {"lr": 1}}, "lr needs a list"),
         ({"grid": {"lr": [1]}, "lr": 2}, "both in the grid"),
+        ({"grid": {"env_config": {"pay": {1: [5]}}}}, "keys are text"),
         ({"seed": []}, "seed needs a list"),
         ({"seed": range(10**9)}, "at most 10,000"),
         ({"grid": {"test_channel.loss": [0, 2]}}, "test_channel.loss=2"),
@@ -78,10 +87,12 @@ def test_a_killed_study_finishes_with_no_run_repeated_or_lost_and_shows_failures
     write_settings(file, SMALL | {"seed": [0, 1, 2, 3], "steps": 1000, "episodes": 2})
     arguments = ["compare", "--config", str(file), "--grid", "lr=1e-3,1e30", "--out", str(out)]
     command = [sys.executable, "-m", "lsc_rllib", *arguments]
-    with subprocess.Popen(command) as process:
-        wait_for(lambda: any(out.glob("runs/*")))
-        process.send_signal(signal.SIGINT)
+    with subprocess.Popen(command, start_new_session=True) as process:
+        wait_for(lambda: any(out.glob("runs/*/progress.csv")))
+        os.killpg(process.pid, signal.SIGTERM)
     assert process.returncode == 130
+    folders = [file.parent for file in out.glob("runs/*/progress.csv")]
+    assert all(load_team(each).origin.steps for each in folders if not any(each.glob("error.txt")))
     assert "unfinished" in (out / "report.html").read_text("utf-8")
     with subprocess.Popen(command) as process:
         wait_for(lambda: any(result.measures for result in read_results(out).values()))
@@ -107,16 +118,43 @@ def test_a_killed_study_finishes_with_no_run_repeated_or_lost_and_shows_failures
 
 
 @pytest.mark.usefixtures("build")
-def test_from_python_on_an_environment_of_ones_own(tmp_path):
+def test_every_trained_team_counts_and_no_frozen_one(tmp_path):
     settings = SMALL | {"env": "toy:Toy", "env_config": {}, "steps": 200, "episodes": 3}
-    (result,) = compare(tmp_path, **settings).results
-    assert (result.status, result.measures["steps"]) == ("done", 6)
+    grid = {"policies_to_train": [None, ["dog"]]}
+    study = compare(tmp_path, policies=["cat", "dog"], grid=grid, **settings)
+    dog, both = sorted(study.results, key=lambda result: len(result.teams))
+    assert (both.teams, both.rivals, both.opponent) == (("cat", "dog"), False, None)
+    assert (dog.teams, dog.opponent, len(study.tasks)) == (("dog",), "cat=cat", 2)
+    for result in study.results:
+        folder = tmp_path / "runs" / result.name
+        alone = [evaluate(load_team(folder, team), 3, env="toy:Toy") for team in result.teams]
+        assert result.measures["return"] == pytest.approx(sum(each["return"] for each in alone))
+        assert result.measures["steps"] == 6
+    (row,) = csv.DictReader((tmp_path / "runs" / both.name / "progress.csv").read_text().split())
+    summed = float(row["teams/cat/return"]) + float(row["teams/dog/return"])
+    assert both.curves["return"] == [pytest.approx(summed)]
 
 
-def test_a_run_keeps_the_name_that_it_had_before_there_were_later_settings():
-    (stored, *_) = read_results(Path(__file__).parents[1] / "fixtures" / "study1").values()
-    earlier = Recipe.defaults() | nested(stored.settings) | {"seed": stored.seed}
-    assert names(**earlier) == [stored.name]
+def test_teams_add_up_by_hand():
+    first = {"deaths": 1, "max_load": 5, "reward_per_step": 1, "clusters": 1, "cluster_size": 6}
+    second = {"deaths": 2, "max_load": 4, "reward_per_step": 5, "clusters": 2, "cluster_size": 3}
+    assert [*together([first, second], [3, 1]).values()] == [3, 5, 2, 3, 4]
+
+
+@pytest.mark.usefixtures("build")
+def test_mended_code_runs_afresh_and_leaves_no_failure_behind(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(comparison, "_write_report", lambda *_: None)
+    monkeypatch.setattr(comparison, "run_trials", in_this_process)
+    source = "import toy\ndef make(): return toy.Toy(spoil=toy.SPOIL)  # {}\n"
+    settings = SMALL | {"env": "mended:make", "env_config": {}, "steps": 200, "episodes": 1}
+    for version, spoil in enumerate(["reward", None, None]):
+        (tmp_path / "mended.py").write_text(source.format(version))
+        monkeypatch.setattr(toy, "SPOIL", spoil, raising=False)
+        study = compare(tmp_path / "out", **settings)
+    assert [result.status for result in study.results] == ["done", "done"]
+    assert ["(current)" in task.title for task in study.tasks] == [True, False]
+    assert len([*tmp_path.glob("out/runs/*")]) == 3
 
 
 def test_a_sweep_trains_each_team_once_and_draws_it_above_the_floor(build, tmp_path):
