@@ -8,8 +8,9 @@ from scipy import stats
 from lsc_rllib.report.statistics import iqm
 
 _LEVEL = 0.05
-# A few seeds can agree by luck, as when they all land on the same one of two peaks.
-_LEAST_VARIANCE = 0.6  # As a share of the median sample's.
+# A few seeds can agree by luck, as when they all land on the same one of two peaks. So each
+# variance is drawn towards the median one, as if so many further seeds had shown that.
+_BORROWED = 4
 
 
 def wins(samples: Sequence[np.ndarray]) -> np.ndarray:
@@ -23,16 +24,17 @@ def wins(samples: Sequence[np.ndarray]) -> np.ndarray:
         return found
     finite = _finite(samples)
     means, middles = (np.array([*map(average, finite)]) for average in (np.mean, iqm))
-    variances = np.array([sample.var(ddof=1) for sample in finite])
-    rounding = 1e-9 * abs(means) + 1e-100  # So that two constants have a t.
-    spreads = np.sqrt(variances.clip(_LEAST_VARIANCE * np.median(variances))).clip(rounding)
-    summaries = np.array([means, spreads, [*map(len, samples)]])
+    counts = np.array([*map(len, samples)])
+    variances, freedom = _moderated(np.array([each.var(ddof=1) for each in finite]), counts - 1)
+    variances = variances.clip((1e-9 * abs(means) + 1e-50) ** 2)  # So that two constants have a t.
 
-    first, second = np.triu_indices(len(samples), 1)
-    pairs = *summaries[:, first], *summaries[:, second]
+    pairs = np.array(np.triu_indices(len(samples), 1))
+    gaps, v, n, f = np.ptp(means[pairs], axis=0), variances[pairs], counts[pairs], freedom[pairs]
+    student = np.average(v, 0, f) * (1 / n).sum(0), f.sum(0)
+    welch = (v / n).sum(0), (v / n).sum(0) ** 2 / ((v / n) ** 2 / f).sum(0)
     # With unequal counts, Student's test errs on unequal spreads and Welch's on skew.
-    p = [stats.ttest_ind_from_stats(*pairs, equal_var=each).pvalue for each in (True, False)]
-    found[first, second] = found[second, first] = holm(np.maximum(*p))
+    p = [2 * stats.t.sf(gaps / np.sqrt(noise), degrees) for noise, degrees in (student, welch)]
+    found[*pairs] = found[*pairs[::-1]] = holm(np.maximum(*p))
     return found & np.greater.outer(means, means) & np.greater.outer(middles, middles)
 
 
@@ -41,6 +43,13 @@ def holm(p: np.ndarray) -> np.ndarray:
     order, rejected = np.argsort(p), np.empty(len(p), bool)
     rejected[order] = np.logical_and.accumulate(p[order] * np.arange(len(p), 0, -1) <= _LEVEL)
     return rejected
+
+
+def _moderated(variances: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Smyth's (2004) moderated variances and their degrees of freedom. A lone pair borrows none."""
+    usual = np.median(variances * freedom / stats.chi2.median(freedom))
+    borrowed = min(_BORROWED, len(variances) - 2)
+    return (borrowed * usual + freedom * variances) / (borrowed + freedom), borrowed + freedom
 
 
 def _finite(samples: Sequence[np.ndarray]) -> Sequence[np.ndarray]:

@@ -18,7 +18,6 @@ from lsc_rllib.report.results import Result
 from lsc_rllib.settings import nested
 from lsc_rllib.study.fingerprint import check_unchanged
 from lsc_rllib.study.grid import Job
-from lsc_rllib.study.identity import plain
 from lsc_rllib.study.match import Match
 from lsc_rllib.study.plan import plan_run
 from lsc_rllib.study.pooling import together
@@ -36,8 +35,7 @@ def run(job: Job, study: Path, report: Callable[[int], None]) -> None:
         plan = plan_run(job.asked, None, resume=False)
         algo = plan.config.build_algo()
         try:
-            settings = plain(plan.settings)
-            train(algo, plan.steps, folder, resume=True, settings=settings, report=report)
+            train(algo, plan.steps, folder, resume=True, report=report)
             trained = [*algo.learners]
         finally:
             algo.stop()
