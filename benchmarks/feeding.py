@@ -27,20 +27,20 @@ def measure(preset, rounds):
     config = {"env": "battle_large_perception", "env_config": {"opponent": "random"}, "seed": 0}
     algo = lsc_rllib.LSC(config | {"preset": preset, "num_cpus_for_main_process": 1})
     algo.training_step()
-    (learner,), batch = algo.learners.values(), algo.env_runner.sample()
+    (objective,), batch = algo.objectives.values(), algo.env_runner.sample()
     size, rng, sent = algo.config.train_batch_size, np.random.default_rng(0), ray.put(batch)
 
     def take():
         ray.put(algo.env_runner.get_weights())
-        learner.replay.add(Frames(**ray.get(sent)))
+        objective.replay.add(Frames(**ray.get(sent)))
 
     def update():
-        learner.policy.learn_on_batch(learner.replay.sample(size, rng))
+        algo.get_policy().learn_on_batch(objective.replay.sample(size, rng))
 
     sampling = seconds(algo.env_runner.sample, rounds) / batch.count
     learning = seconds(update, 100) / size
     taking = seconds(take, 40) / batch.count
-    weights = sum(array.nbytes for array in learner.policy.get_weights().values())
+    weights = sum(array.nbytes for array in algo.get_policy().get_weights().values())
     kilobytes = np.array([batch.size_bytes(), weights]) / batch.count / 1e3
     fed = [sampling / (taking + ratio * learning) for ratio in RATIOS]
     algo.stop()

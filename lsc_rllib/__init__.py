@@ -8,6 +8,7 @@ from lsc_rllib.networks.features import split_image
 from lsc_rllib.plugin.algorithm import LSC
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.local_ray import start_local_ray
+from lsc_rllib.plugin.methods import register_method
 from lsc_rllib.plugin.registration import register as _register
 from lsc_rllib.structure.cbrp import elect_heads
 from lsc_rllib.study.comparison import compare
@@ -27,6 +28,7 @@ __all__ = [
     "load_team",
     "magent_positions",
     "make_env",
+    "register_method",
     "split_image",
     "start_local_ray",
     "train",

@@ -15,12 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lsc_rllib.envs.world import Agents
 from lsc_rllib.files import write_new
 from lsc_rllib.networks.channel import quantise
-from lsc_rllib.networks.exchange import Nodes, Round
+from lsc_rllib.networks.exchange import Exchange, Nodes
 from lsc_rllib.networks.team_network import TeamNetwork
-from lsc_rllib.structure.clusters import Clusters
-from lsc_rllib.structure.graphs import Graph
+from lsc_rllib.networks.topologies import TOPOLOGIES
+from lsc_rllib.structure.graph import Layout
 from lsc_rllib.structure.links import Links
 from lsc_rllib.team import Team
 
@@ -65,13 +66,22 @@ def export_onnx(team: Team, out: str | Path) -> list[Path]:
 
 
 class _OneAgent(nn.Module):
-    """Takes every part in every round, and stands in for its own `Air`."""
+    """Takes every part in every round, and stands in for its own channel."""
 
     def __init__(self, network: TeamNetwork) -> None:
         super().__init__()
         self.network, self._spaces = network, network.architecture.spaces
-        rounds = (name for name, module in network.named_modules() if isinstance(module, Round))
-        self.rounds = [name.removeprefix("q.passing.").replace("rounds.", "hop") for name in rounds]
+        self.rounds = [
+            f"hop{hop}" if name == "round" else f"{name}{hop or ''}"
+            for hop, passing in enumerate(network.trunk.hops)
+            for name, module in passing.named_children()
+            if isinstance(module, Exchange)
+        ]
+        alone = Agents.one_row(np.zeros((1, 0)), np.zeros((1, 1)), np.zeros(1, np.int64))
+        shape = network.architecture
+        topology = "complete" if shape.topology == "custom" else shape.topology
+        layout = Layout(alone, network.neighbourhood(alone), np.ones(1, bool), None)
+        self._graph = TOPOLOGIES[topology].wire(layout).repeated(shape.hops)
         if self._spaces.leaves:
             self._size, self._kept = self._spaces.width, np.arange(self._spaces.width)
         else:  # Encoding an observation of indices shows which a view keeps.
@@ -96,14 +106,13 @@ class _OneAgent(nn.Module):
         views: Any = observation[self._kept][None] * (self._spaces.scale or 1)
         features = network.features(views)
         features.sparse = None
-        embedding, alone = network.q.encoder(features)[0], np.zeros(1, np.int64)
+        embedding, alone = network.trunk.encoder(features)[0], np.zeros(1, np.int64)
         weight_values = [network.generator(features)[0]] if network.generator else []
 
         radio: Any = _Radio(network, inboxes)
-        clusters = Clusters.star(alone)
-        wiring = clusters if network.architecture.has_heads else Graph(clusters.up, 1, 1)
-        own = Nodes(embedding[None], network.q.places(position[None], embedding), alone, radio)
-        action_values = network.masked(network.q.values(own, wiring), views)[0]
+        own = Nodes(embedding[None], network.trunk.rotary(position[None], embedding), alone, radio)
+        values = network.head(network.trunk.exchange(own, self._graph))
+        action_values = network.masked(values, views)[0]
         return embedding, *weight_values, *radio.sent, action_values
 
 
@@ -114,9 +123,9 @@ class _Radio:
         self.sent: list[Tensor] = []
         self._network, self._inboxes = network, iter(inboxes)
 
-    def carry(self, round: Round, messages: Tensor, *_: Any) -> tuple[Tensor, Links]:
+    def carry(self, round: Exchange, messages: Tensor, *_: Any) -> tuple[Tensor, Links]:
         self.sent.append(quantise(messages, self._network.architecture.channel.bits)[0])
         inbox, positions = next(self._inboxes), next(self._inboxes)
         senders: Any = torch.arange(inbox.shape[0])
-        arrived = self._network.q.places(positions, inbox).leave(inbox)
+        arrived = self._network.trunk.rotary(positions, inbox).leave(inbox)
         return arrived, Links(senders, senders * 0, 1)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from itertools import compress, filterfalse
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,12 +16,13 @@ from numpy.typing import ArrayLike
 from pydantic import Field, PositiveInt, field_serializer
 
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
-from lsc_rllib.envs.world import Agents, name_order
+from lsc_rllib.envs.world import Agents, Opponent, name_order
 from lsc_rllib.files import drafting
-from lsc_rllib.learning.player import Decision, Player, decide
-from lsc_rllib.migrations import FORMAT, upgrade_header
+from lsc_rllib.learning.acting import Decision, act
+from lsc_rllib.learning.state import TeamState
+from lsc_rllib.learning.trace import Trace
+from lsc_rllib.migrations import FORMAT, upgrade_header, upgrade_parameters
 from lsc_rllib.networks.architecture import Architecture, Parts
-from lsc_rllib.networks.channel import Mail
 from lsc_rllib.networks.features import FirstLayer
 from lsc_rllib.networks.team_network import TeamNetwork, check_size
 from lsc_rllib.options import Options
@@ -83,9 +84,12 @@ class Team:
 
     def reset(self) -> None:
         """Forget the cluster heads and any delayed messages. Call it when an episode starts."""
-        self.heads: set[Any] = set()
-        self._ids: dict[Any, int] = {}
-        self._mail: Mail = ()
+        self._state, self._ids = TeamState(), dict[Any, int]()
+        self.trace = Trace([], None)
+
+    @property
+    def heads(self) -> set[Any]:
+        return self.trace.heads
 
     def act[Name: Hashable](
         self,
@@ -100,7 +104,7 @@ class Team:
         """
         names = sorted(observations, key=name_order)
         if not names:
-            self.heads = set()
+            self._state, self.trace = self._state.of(Agents.nobody(self.spaces)), Trace([], None)
             return {}
         first = observations[names[0]]
         if self.spaces.masked != bool(masks or (isinstance(first, Mapping) and MASK_KEY in first)):
@@ -118,25 +122,33 @@ class Team:
         for name in filterfalse(self._ids.__contains__, names):
             self._ids[name] = len(self._ids)
         ids = np.fromiter(map(self._ids.__getitem__, names), np.int64)
-        previous = np.fromiter(map(self.heads.__contains__, names), bool)
-        decision = self.decide(Agents.one_row(views, places, ids), previous, self._rng, self._mail)
-        self._mail = decision.mail
-        self.heads = set(compress(names, decision.heads.tolist()))
+        decision, self._state = self.step(
+            Agents.one_row(views, places, ids), self._state, self._rng
+        )
+        self.trace = Trace(names, decision)
         return dict(zip(names, (decision.actions + self.spaces.first_action).tolist(), strict=True))
 
-    def decide(
-        self, agents: Agents, heads: np.ndarray, rng: np.random.Generator, mail: Mail = ()
-    ) -> Decision:
-        architecture, threads = self.network.architecture, torch.get_num_threads()
+    def step(
+        self, agents: Agents, state: TeamState, rng: np.random.Generator
+    ) -> tuple[Decision, TeamState]:
+        """As an `Actor`."""
+        threads = torch.get_num_threads()
         # More gain a small network nothing, and on a busy machine they wait 100 times as long.
-        torch.set_num_threads(1 if architecture.encoder == "mlp" else threads)
+        torch.set_num_threads(1 if self.network.architecture.encoder == "mlp" else threads)
         try:
-            return decide(self.network, architecture.message_bytes, agents, heads, rng, mail)
+            return act(self.network, agents, state, rng)
         finally:
             torch.set_num_threads(threads)
 
-    def player(self) -> Player:
-        return Player(self.decide)
+    def opponent(self) -> Opponent:
+        state = TeamState()
+
+        def play(agents: Agents, fresh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            nonlocal state
+            decision, state = self.step(agents, state.reset(fresh), rng)
+            return decision.actions
+
+        return play
 
     def check_fits(self, spaces: Spaces, role: str) -> None:
         self.spaces.check_same(spaces, f"A team trained on {self.origin.env}", role)
@@ -167,7 +179,7 @@ class Team:
             # "meta" takes no memory, but a user's module may make tensors that are not saved.
             with torch.device("cpu" if parts else "meta"), torch.random.fork_rng([]):
                 network = TeamNetwork(header.architecture, parts)
-            network.load_state_dict(weights, assign=True)
+            network.load_state_dict(upgrade_parameters(weights), assign=True)
         return cls(network, header.origin, path)
 
 

@@ -63,7 +63,7 @@ def calibrate(args):
         env="battle_large_perception",
         env_config={"opponent": tune.grid_search(args.teams)},
         seed=tune.grid_search(args.seeds),
-        **PRESETS["fast"].recipe.settings(),  # Not those tuned against `standard` itself.
+        **PRESETS["fast"].hyper.settings(),  # Not those tuned against `standard` itself.
     ):
         result = lsc_rllib.evaluate(trial.path)
         figures = (f"{key} {result[key]:.2f}" for key in ("win_rate", "kills", "deaths", "steps"))

@@ -1,12 +1,15 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 
-from lsc_rllib.catalog.methods import METHODS, make_recipe
+from lsc_rllib.catalog.methods import METHODS, hyperparameters_for
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.acting import act
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.state import TeamState
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.team import Origin, Team
 
@@ -30,8 +33,24 @@ def trained_by(steps, ratio=1, workers=1):
 
 def network(method="lsc", spaces=VECTORS, preset="fast", **settings):
     torch.manual_seed(0)
-    recipe = make_recipe(preset, None, settings)
-    return TeamNetwork(recipe.architecture(METHODS[method].method, spaces), recipe.parts())
+    hyper = hyperparameters_for(preset, None, settings)
+    return TeamNetwork(hyper.architecture(METHODS[method].method, spaces, {}), hyper.parts())
+
+
+def acted(net, agents, seed=0, heads=None, in_flight=(), rng=None):
+    """A decision, with its `load` and its action values `q`, which keep their gradients."""
+    state = TeamState(
+        agents.keys, np.zeros(len(agents.ids), bool) if heads is None else heads, in_flight
+    )
+    outputs = []
+    with net.register_forward_hook(lambda _, __, output: outputs.append(output)):
+        decision, _ = act.__wrapped__(net, agents, state, rng or np.random.default_rng(seed))
+    load = decision.graph.load(len(agents.ids))
+    return SimpleNamespace(**decision._asdict(), q=outputs[0], load=load)
+
+
+def replayed(net, agents, heads):
+    return net(net.replayed(agents, heads, np.random.default_rng(0)))
 
 
 def untrained_team(env, spaces, method="lsc", **env_config):

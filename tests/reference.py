@@ -54,10 +54,10 @@ def heard(round, senders, state, offsets, wavelength):
 
 def action_values(method, network, views, positions, is_head):
     """The Q-values, and every (sender, receiver) between which a message went."""
-    net, radius = network.q.passing, network.architecture.cluster_radius
+    net, radius = next(iter(network.trunk.hops), None), network.architecture.cluster_radius
     everyone = range(len(views))
     heads = [i for i in everyone if is_head[i]]
-    v = [network.q.encoder(network.features(views[i : i + 1]))[0] for i in everyone]
+    v = [network.trunk.encoder(network.features(views[i : i + 1]))[0] for i in everyone]
     sent = []
 
     def near(j, among=everyone):
@@ -73,7 +73,7 @@ def action_values(method, network, views, positions, is_head):
         return [i for i in among if i != j]
 
     if method == "idqn":
-        return network.q.head(torch.stack(v)), sent
+        return network.head(torch.stack(v)), sent
     if method.startswith("lsc"):
         c, g = {}, {}
         for j in heads:
@@ -92,7 +92,7 @@ def action_values(method, network, views, positions, is_head):
             h = [net.update(torch.cat([got[j], h[j]])) if j in got else h[j] for j in everyone]
     else:
         h, reach = v, near if method in ("nbor", "dgn") else lambda _: everyone
-        for hop in range(2 if method == "dgn" else 1):
-            got = [receive(net.rounds[hop], j, others(j, reach(j)), [h], h[j]) for j in everyone]
-            h = [net.updates[hop](torch.cat([got[j], h[j]])) for j in everyone]
-    return torch.stack([network.q.head(torch.cat([v[j], h[j]])) for j in everyone]), sent
+        for hop in network.trunk.hops:
+            got = [receive(hop.round, j, others(j, reach(j)), [h], h[j]) for j in everyone]
+            h = [hop.update(torch.cat([got[j], h[j]])) for j in everyone]
+    return torch.stack([network.head(torch.cat([v[j], h[j]])) for j in everyone]), sent

@@ -30,11 +30,10 @@ def describe_policy(policy):
     agents = random_agents(np.random.default_rng(0), [8, 5])
     agents = agents._replace(views=np.pad(agents.views, [(0, 0), (0, 5 - VECTORS.width)]))
     with torch.no_grad():
-        outputs = [
-            m.run(agents, np.arange(13) % 8 == 0) for m in (policy.model, policy.target_model)
-        ]
+        inputs = policy.model.network.replayed(agents, np.arange(13) % 8 == 0, None)
+        outputs = [model.values(inputs) for model in (policy.model, policy.target_model)]
     return {
-        "q": [(output.action_q.numpy(), output.weight_q.numpy()) for output in outputs],
+        "q": [(output.actions.numpy(), output.weights.numpy()) for output in outputs],
         "epsilon": policy.epsilon,
         **{key: state[key] for key in ("target_weights", "num_grad_updates", "streams")},
         "adam": state["_optimizer_variables"][0]["state"],

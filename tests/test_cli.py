@@ -28,10 +28,7 @@ def test_train_evaluate_and_repeat_from_the_written_config(tmp_path, capsys):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
 
     done, run = train(*TINY, "--out", "my run"), tmp_path / "my run"
-    assert (
-        done.stdout
-        == "Trained for 2,000 steps. The run is in my run. Next: lsc evaluate 'my run'\n"
-    )
+    assert done.stdout.endswith("2,000 steps. The run is in my run. Next: lsc evaluate 'my run'\n")
     assert "2000/2000" in done.stderr
     assert [line for line in done.stderr.splitlines() if line and "/2000 [" not in line] == []
     rows = list(csv.DictReader((run / "progress.csv").read_text().splitlines()))

@@ -4,7 +4,7 @@ import pytest
 import separate_agents
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
-from helpers import VECTORS, network, untrained_team
+from helpers import VECTORS, network, replayed, untrained_team
 
 from lsc_rllib import Team, export_onnx, load_team
 from lsc_rllib.cli import main
@@ -22,7 +22,7 @@ def check_episode(team, folder):
         assert team.act(observations, positions) == actions
         assert team.heads == {name for name, agent in living.items() if agent.is_head}
         values = np.stack([agent.action_values for agent in living.values()])
-        np.testing.assert_allclose(values, outputs.pop().action_q, atol=1e-4, rtol=0)
+        np.testing.assert_allclose(values, outputs.pop(), atol=1e-4, rtol=0)
         steps += 1
     return steps, len(living)
 
@@ -64,9 +64,11 @@ def test_a_flat_method_with_masks_and_few_bits(tmp_path):
         for known, message in zip(pair, sent[::-1], strict=True):
             known[f"{hop}_messages"] = message[None]
     with torch.no_grad():
-        expected = team.network(Agents.one_row(views, np.eye(2), np.arange(2)), np.zeros(2, bool))
-    assert expected.action_q[0, 1] == -np.inf
-    np.testing.assert_allclose([run("act", known) for known in pair], expected.action_q, atol=1e-4)
+        expected = replayed(
+            team.network, Agents.one_row(views, np.eye(2), np.arange(2)), np.zeros(2, bool)
+        )
+    assert expected[0, 1] == -np.inf
+    np.testing.assert_allclose([run("act", known) for known in pair], expected, atol=1e-4)
 
 
 def test_tree_is_refused_and_nothing_is_written(tmp_path):

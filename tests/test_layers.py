@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,16 @@ def test_imports_point_down_and_only_the_plugin_imports_ray(layer):
             package, *inner = getattr(node, "module", node.names[0].name).split(".")
             assert package != "ray" or layer == "plugin"
             assert package != "lsc_rllib" or LAYERS.index(inner[0]) <= LAYERS.index(layer)
+
+
+def test_no_import_is_part_of_a_cycle():
+    def imports(file):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+    names = {
+        ".".join(f.relative_to(ROOT.parent).with_suffix("").parts): f for f in ROOT.rglob("*.py")
+    }
+    graph = {name: names.keys() & imports(file) for name, file in names.items()}
+    assert len([*TopologicalSorter(graph).static_order()]) == len(names)

@@ -115,7 +115,7 @@ def test_a_team_file_is_an_opponent_if_its_spaces_fit(tmp_path):
         (lambda whole: whole[: len(whole) // 2], "Cannot read"),
         (lambda whole: b"", "Cannot read"),
         (lambda whole: safetensors.torch.save({"x": torch.ones(1)}), "not a team file"),
-        (lambda whole: whole.replace(b"q.head", b"q.tail"), "Cannot read"),
+        (lambda whole: whole.replace(b"trunk.", b"trank."), "Cannot read"),
         (
             lambda whole: safetensors.torch.save({}, {"lsc_rllib": json.dumps({"format": 99})}),
             "format 99; upgrade",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from lsc_rllib.catalog.teams import FIGHTERS, SHIPPED, load_team
 from lsc_rllib.envs import battle
 from lsc_rllib.envs.beacon import Beacon, BeaconOptions
+from lsc_rllib.envs.loop import Loop
 from lsc_rllib.envs.parallel import ScenarioEnv
 from lsc_rllib.envs.scripted import Chaser, Pool, Random
 from lsc_rllib.envs.spaces import Spaces
@@ -32,7 +33,7 @@ def _opponent(name: str | Path, map_size: int, spaces: Spaces) -> Callable[[], O
         raise unknown("opponent or team path", str(name), OPPONENTS)
     team = load_team(name)
     team.check_fits(spaces, "an opponent")
-    return team.player
+    return team.opponent
 
 
 def _against(scenario: Scenario, named: Opponents, size: int, spaces: Spaces) -> Scenario:
@@ -50,19 +51,19 @@ def _against(scenario: Scenario, named: Opponents, size: int, spaces: Spaces) ->
 def _battle(red: battle.Fighter, opponent: str, name: str, config: Mapping[str, Any]) -> Scenario:
     options = battle.BattleOptions.parse({"opponent": opponent, **config}, _KEY)
     map_size, starts = options.layout()
-    make_world = partial(battle.Battle, red, map_size, starts, options.side)
-    scenario = Scenario(name, make_world, options.max_steps, symmetric=red == battle.STOCK)
+    worlds = partial(Loop, partial(battle.Battle, red, map_size, starts, options.side))
+    scenario = Scenario(name, worlds, options.max_steps, symmetric=red == battle.STOCK)
     return _against(scenario, options.opponent, map_size, battle.STOCK.spaces)
 
 
 def _stock(name: str, config: Mapping[str, Any]) -> Scenario:
     options = dict(stock_options(name).parse(config, _KEY))
     opponent = options.pop("opponent", None)
-    make_world = partial(StockGame.make, name, **options)
-    scenario = Scenario(name, make_world, options["max_cycles"], symmetric=STOCK_GAMES[name].duel)
+    worlds = partial(Loop, partial(StockGame.make, name, **options))
+    scenario = Scenario(name, worlds, options["max_cycles"], symmetric=STOCK_GAMES[name].duel)
     if opponent is None:
         return scenario
-    return _against(scenario, opponent, options["map_size"], make_world().teams["blue"])
+    return _against(scenario, opponent, options["map_size"], worlds(1).teams["blue"])
 
 
 def _beacon(name: str, config: Mapping[str, Any]) -> Scenario:

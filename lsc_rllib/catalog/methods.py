@@ -3,41 +3,45 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lsc_rllib.learning.recipe import Recipe
-from lsc_rllib.networks.architecture import Method
+from lsc_rllib.learning.hyperparameters import Hyperparameters
+from lsc_rllib.networks.architecture import Method, Parts
 from lsc_rllib.options import look_up
 
 
 class Row(NamedTuple):
     summary: str
     method: Method
+    parts: Parts  # A user's own.
 
 
-def _row(summary: str, **method: Any) -> Row:
-    return Row(summary, Method(**method))
+def make_row(summary: str, **method: Any) -> Row:
+    parts = {part: code for part, code in method.items() if callable(code)}
+    return Row(summary, Method.parse(method | dict.fromkeys(parts, "custom"), "method key"), parts)
 
 
 METHODS = {
-    "lsc": _row("through cluster heads, elected by learned weights", topology="hierarchy"),
-    "lsc-att": _row("lsc with attention", topology="hierarchy", aggregator="attention"),
-    "lsc-fix": _row("lsc with weights drawn once", topology="hierarchy", weights="fixed"),
-    "lsc-rand": _row("lsc with weights drawn each step", topology="hierarchy", weights="random"),
-    "idqn": _row("independent DQN: no messages", topology="none"),
-    "star": _row("through one hub", topology="star"),
-    "fc": _row("between all pairs", topology="complete"),
-    "nbor": _row("between neighbours", topology="neighbours"),
-    "tree": _row("in groups, one after another", topology="chain", weights="equal"),
-    "dgn": _row(
+    "lsc": make_row("through cluster heads, elected by learned weights", topology="hierarchy"),
+    "lsc-att": make_row("lsc with attention", topology="hierarchy", aggregator="attention"),
+    "lsc-fix": make_row("lsc with weights drawn once", topology="hierarchy", weights="fixed"),
+    "lsc-rand": make_row(
+        "lsc with weights drawn each step", topology="hierarchy", weights="random"
+    ),
+    "idqn": make_row("independent DQN: no messages", topology="none"),
+    "star": make_row("through one hub", topology="star"),
+    "fc": make_row("between all pairs", topology="complete"),
+    "nbor": make_row("between neighbours", topology="neighbours"),
+    "tree": make_row("in groups, one after another", topology="chain", weights="equal"),
+    "dgn": make_row(
         "nbor with attention, twice", topology="neighbours", aggregator="attention", hops=2
     ),
-    "tarmac": _row("fc with attention", topology="complete", aggregator="attention"),
+    "tarmac": make_row("fc with attention", topology="complete", aggregator="attention"),
 }
 
 
 class Preset(NamedTuple):
     summary: str
-    recipe: Recipe
-    by_env: Mapping[str, Mapping[str, Any]]  # An environment's own defaults beat the recipe.
+    hyper: Hyperparameters
+    by_env: Mapping[str, Mapping[str, Any]]  # An environment's own defaults beat the hyper.
 
 
 _BEACON = {"gamma": 0.5, "lr": 1e-3, "schedule_steps": 30_000, "encoder": "mlp"}
@@ -57,7 +61,7 @@ _BATTLE = {
 PRESETS = {
     "fast": Preset(
         "learns best per second",
-        Recipe(
+        Hyperparameters(
             cluster_radius=6,
             encoder="mlp",
             layer_norm=True,
@@ -95,7 +99,7 @@ PRESETS = {
     ),
     "paper": Preset(
         "the paper's Table 4 and Algorithm 1",
-        Recipe(
+        Hyperparameters(
             cluster_radius=6,
             encoder="conv",
             layer_norm=False,
@@ -128,19 +132,19 @@ _OPEN_ENDED = {"epsilon_curve": ((0, 1), (0.025, 0.1), (0.3, 0.02))}
 _STARTS = "num_steps_sampled_before_learning_starts"
 
 
-def make_recipe(
+def hyperparameters_for(
     preset: str, task: object, explicit: Mapping[str, Any], steps: int | None = None
-) -> Recipe:
+) -> Hyperparameters:
     """An explicit setting beats the task's default, which beats the preset.
 
     `steps` is the run's length, if that is known.
     """
-    _, recipe, by_task = look_up("preset", preset, PRESETS)
+    _, hyper, by_task = look_up("preset", preset, PRESETS)
     own, length = by_task.get(str(task), {}), {"schedule_steps": steps} if steps else {}
-    recipe = Recipe.parse({**dict(recipe), **own, **length, **explicit}, "config key")
+    hyper = Hyperparameters.parse({**dict(hyper), **own, **length, **explicit}, "config key")
     if preset == "paper":
-        return recipe
-    fitted: dict[str, Any] = {_STARTS: min(getattr(recipe, _STARTS), recipe.schedule_steps // 10)}
+        return hyper
+    fitted: dict[str, Any] = {_STARTS: min(getattr(hyper, _STARTS), hyper.schedule_steps // 10)}
     if not (steps or own or "schedule_steps" in explicit):
         fitted |= _OPEN_ENDED
-    return recipe.model_copy(update={k: v for k, v in fitted.items() if k not in explicit})
+    return hyper.model_copy(update={k: v for k, v in fitted.items() if k not in explicit})

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import look_up, resolve, unknown
 from lsc_rllib.team import FILE_NAME, Team, file_name, is_sound, read_header
@@ -36,7 +37,9 @@ def load_team(
     file = find_team(source)
     if policy is not None and policy != read_header(file).origin.policy:
         file = look_up("policy", policy, companions(file))
-    return Team.load(file, {part: resolve(part, code) for part, code in parts.items()})
+    registered = METHODS.get(read_header(file).origin.method.rpartition(":")[2])
+    given = {part: resolve(part, code) for part, code in parts.items()}
+    return Team.load(file, {**(registered.parts if registered else {}), **given})
 
 
 def find_team(source: str | Path) -> Path:

@@ -4,12 +4,14 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf, isfinite
 from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
+from lsc_rllib.envs.loop import Loop, World
 from lsc_rllib.envs.parallel import ScenarioEnv
 from lsc_rllib.envs.sides import TeamFn, Teams, line_up
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
@@ -27,7 +29,8 @@ def adapt(
     if not isinstance(env, ParallelEnv):
         advice = ": use its parallel_env" if isinstance(env, AECEnv) else ""
         raise ValueError(f"LSC needs a PettingZoo ParallelEnv, not {type(env).__name__}{advice}.")
-    scenario, inner = Scenario(name, make, inf), env.unwrapped
+    loop = partial(Loop, lambda: Adapter(make(), position_fn, teams))
+    scenario, inner = Scenario(name, loop, inf), env.unwrapped
     if isinstance(inner, ScenarioEnv):
         scenario = replace(scenario, task=inner.scenario.task, symmetric=inner.scenario.symmetric)
     elif is_stock(inner):
@@ -40,20 +43,21 @@ def adapt(
         if type(env) is ScenarioEnv:
             return env.scenario
         if is_stock(env):
-            return replace(scenario, make_world=lambda: StockGame(make()), max_steps=env.max_cycles)
+            loop = partial(Loop, lambda: StockGame(make()))
+            return replace(scenario, make_worlds=loop, max_steps=env.max_cycles)
     env.close()
     if (other := make()) is env:
         raise ValueError(f"{name} must make a new environment each time: LSC steps several.")
     other.close()
-    return replace(scenario, make_world=lambda: Adapter(make(), position_fn, teams))
+    return scenario
 
 
 def is_patched(env: Any) -> bool:
     return any(callable(getattr(type(env), key, None)) for key in vars(env))
 
 
-class Adapter:
-    """A `World`. An agent that comes back after its end has a new id, so no return spans that."""
+class Adapter(World):
+    """An agent that comes back after its end has a new id, so no return spans that."""
 
     def __init__(
         self, env: ParallelEnv, position_fn: PositionFn | None, teams: Teams | TeamFn
@@ -110,23 +114,14 @@ class Adapter:
         for agents, ids in zip(self._living, self._ids, strict=True) if left else ():
             pairs = zip(agents, ids.tolist(), strict=True)
             self._gone |= {agent: (id, self._time) for agent, id in pairs if agent in left}
-        parting = []
+        parting = {}
         if cut:
             self._line_up(going | cut)
-            parting = [(team, self.observe(team)) for team in {self._team_of[a] for a in cut}]
+            parting = {team: self.observe(team) for team in {self._team_of[a] for a in cut}}
         self._lives.update(left)
         self._line_up(going)
         self._time += 1
         return Step(rewards, late=late, parting=parting)
-
-    def idle(self, team: int) -> None:
-        return None
-
-    def score(self, team: int) -> dict[str, float]:
-        return {}
-
-    def landmarks(self) -> dict[str, np.ndarray]:
-        return {}
 
     def _late(self, agent: Hashable, paid: Mapping[Hashable, Any], going: set[Hashable]) -> Late:
         if agent not in self._team_of:

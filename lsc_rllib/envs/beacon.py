@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from lsc_rllib.envs.discs import disc
 from lsc_rllib.envs.spaces import Spaces
-from lsc_rllib.envs.world import Agents, Names, Step, numbered
+from lsc_rllib.envs.world import Agents, Step, Worlds, numbered
 from lsc_rllib.options import Options
 
 MOVES = disc(1)
@@ -21,46 +21,47 @@ class BeaconOptions(Options):
     view_radius: float = Field(3, ge=0)
 
 
-class Beacon:
-    """A `World`. An agent observes (x, y, sees the target, target x, target y), from -1 to 1."""
+class Beacon(Worlds):
+    """An agent observes (x, y, sees the target, target x, target y), from -1 to 1."""
 
     dimensions = 2
 
-    def __init__(self, options: BeaconOptions) -> None:
+    def __init__(self, options: BeaconOptions, count: int) -> None:
         self.teams = {"agent": SPACES}
-        self.names: Names = {"agent": numbered("agent", options.team_size)}
-        self._size = options.team_size
-        self._edge = options.map_size - 1
+        self.names = {"agent": numbered("agent", options.team_size)}
+        self._size, self._edge = options.team_size, options.map_size - 1
         self._view_radius = options.view_radius
-        self._ids = np.arange(self._size, dtype=np.int32)
+        self._positions = np.zeros((count, self._size, 2), np.int32)
+        self._targets = np.zeros((count, 1, 2), np.int32)
 
-    def reset(self, rng: np.random.Generator) -> None:
-        self._positions = rng.integers(self._edge + 1, size=(self._size, 2), dtype=np.int32)
-        self._target = (rng.choice(self._positions) + rng.choice(disc(2))).clip(0, self._edge)
+    def reset(self, world: int, rng: np.random.Generator) -> None:
+        self._positions[world] = rng.integers(self._edge + 1, size=(self._size, 2), dtype=np.int32)
+        near = rng.choice(self._positions[world]) + rng.choice(disc(2))
+        self._targets[world] = near.clip(0, self._edge)
 
-    def living(self, team: int) -> int:
-        return self._size
+    def living(self, team: int) -> np.ndarray:
+        return np.full(len(self._targets), self._size)
 
-    def observe(self, team: int) -> Agents:
-        sees = np.hypot(*(self._positions - self._target).T) <= self._view_radius
-        views = np.zeros((self._size, 5), np.float32)
-        views[:, :2] = 2 * self._positions / self._edge - 1
-        views[sees, 2:] = 1, *(2 * self._target / self._edge - 1)
-        return Agents.one_row(views, self._positions, self._ids)
+    def observe(self, team: int, wanted: np.ndarray) -> Agents:
+        positions, targets = self._positions[wanted], self._targets[wanted]
+        gaps = positions - targets
+        sees = np.hypot(gaps[..., :1], gaps[..., 1:]) <= self._view_radius
+        parts = (
+            2 * positions / self._edge - 1,
+            sees,
+            np.where(sees, 2 * targets / self._edge - 1, 0),
+        )
+        return Agents.everyone(np.concatenate(parts, 2, dtype=np.float32), positions, wanted)
 
-    def step(self, actions: Sequence[np.ndarray]) -> Step:
-        before = self._distances()
-        self._positions = (self._positions + MOVES[actions[0]]).clip(0, self._edge).astype(np.int32)
-        return Step([(before - self._distances()).astype(np.float32)])
+    def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
+        before, targets = self._positions[running], self._targets[running]
+        after = (before + MOVES[actions[0]].reshape(before.shape)).clip(0, self._edge)
+        self._positions[running] = after
+        gains = (np.abs(before - targets) - np.abs(after - targets)).sum(axis=2)
+        return Step([gains.ravel().astype(np.float32)])
 
     def idle(self, team: int) -> int:
         return len(MOVES) // 2
 
-    def score(self, team: int) -> dict[str, float]:
-        return {}
-
-    def landmarks(self) -> dict[str, np.ndarray]:
-        return {"target": self._target[None]}
-
-    def _distances(self) -> np.ndarray:
-        return np.abs(self._positions - self._target).sum(axis=1)
+    def landmarks(self, world: int) -> dict[str, np.ndarray]:
+        return {"target": self._targets[world].copy()}

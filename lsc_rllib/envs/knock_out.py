@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from lsc_rllib.envs.world import Agents, Step, World
+from lsc_rllib.envs.world import Agents, Step, Worlds
 from lsc_rllib.options import Options
 
 
@@ -22,52 +22,50 @@ class KnockOut(Options):
 
 
 class Fragile:
-    """A `World` in which one team's agents can be knocked out: they stay, idle and unseen by it."""
+    """`Worlds` in which one team's agents can be knocked out: they stay, idle and unseen by it."""
 
-    def __init__(self, world: World, team: int, knock_out: KnockOut) -> None:
-        self.teams, self.names, self.dimensions = world.teams, world.names, world.dimensions
-        self.score, self.landmarks, self.idle = world.score, world.landmarks, world.idle
-        self._world, self._team, self._shares = world, team, knock_out
-        spaces, action = [*world.teams.values()][team], knock_out.action
-        idle = world.idle(team) if action is None else action - spaces.first_action
+    def __init__(self, worlds: Worlds, team: int, knock_out: KnockOut) -> None:
+        self.teams, self.names, self.dimensions = worlds.teams, worlds.names, worlds.dimensions
+        self.score, self.landmarks, self.idle = worlds.score, worlds.landmarks, worlds.idle
+        self._worlds, self._team, self._shares = worlds, team, knock_out
+        spaces, action = [*worlds.teams.values()][team], knock_out.action
+        idle = worlds.idle(team) if action is None else action - spaces.first_action
         if idle is None:
             raise ValueError("Set knock_out.action to this environment's action that does nothing.")
         if not 0 <= idle < spaces.actions:
             raise ValueError(f"knock_out.action={action} is not an action of this environment.")
-        self._action = idle
+        self._action, self._rngs = idle, dict[int, np.random.Generator]()
+        self._begun = np.zeros(len(worlds.living(team)), bool)
+        self._out = np.zeros(0, np.int64)  # As `Agents.keys`.
 
-    def knock_out(self, heads: np.ndarray) -> None:
-        """Its shares of the living: of these heads, given by id, and of everyone."""
-        living, rng = self.observe(self._team).ids, self._rng
+    def knock_out(self, world: int, heads: np.ndarray) -> None:
+        """Its shares of the living: of these heads, given by key, and of everyone."""
+        living = self.observe(self._team, np.arange(len(self._begun)) == world).keys
         pools = (np.intersect1d(heads, living), self._shares.heads), (living, self._shares.agents)
         # Rounded at random, so that half of one head is out in half of the episodes.
+        rng = self._rngs[world]
         drawn = [
-            rng.permutation(ids)[: int(share * len(ids) + rng.random())] for ids, share in pools
+            rng.permutation(keys)[: int(share * len(keys) + rng.random())] for keys, share in pools
         ]
-        self._out = np.concatenate(drawn)
+        self._out = np.concatenate([self._out, *drawn])
 
-    def reset(self, rng: np.random.Generator) -> None:
-        self._world.reset(rng)
-        self._rng, self._out = rng.spawn(1)[0], np.zeros(0, np.int64)
+    def reset(self, world: int, rng: np.random.Generator) -> None:
+        self._worlds.reset(world, rng)
+        self._rngs[world], self._begun[world] = rng.spawn(1)[0], True
+        self._out = self._out[self._out >> 32 != world]
 
-    def living(self, team: int) -> int:
-        return len(self.observe(team).ids) if team == self._team else self._world.living(team)
+    def living(self, team: int) -> np.ndarray:
+        return self.observe(team, self._begun).sizes
 
-    def observe(self, team: int) -> Agents:
-        agents = self._world.observe(team)
-        if team != self._team:
-            return agents
-        working = self._working(agents)
-        return Agents.one_row(*(column[working] for column in agents[:3]))
+    def observe(self, team: int, wanted: np.ndarray) -> Agents:
+        agents = self._worlds.observe(team, wanted)
+        return agents.take(~np.isin(agents.keys, self._out)) if team == self._team else agents
 
-    def step(self, actions: Sequence[np.ndarray]) -> Step:
+    def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
         team, everyone = self._team, [*actions]
-        working = self._working(self._world.observe(team))
+        working = ~np.isin(self._worlds.observe(team, running).keys, self._out)
         everyone[team] = np.full(len(working), self._action)
         everyone[team][working] = actions[team]
-        step = self._world.step(everyone)
+        step = self._worlds.step(everyone, running)
         step.rewards[team] = step.rewards[team][working]
         return step
-
-    def _working(self, agents: Agents) -> np.ndarray:
-        return ~np.isin(agents.ids, self._out)

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import EzPickle
 from pettingzoo import ParallelEnv
 
-from lsc_rllib.envs.arena import Arena
+from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.envs.world import Scenario
 
 Observations = dict[str, np.ndarray]
@@ -25,13 +25,13 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         EzPickle.__init__(self, scenario)  # The engine cannot be pickled; a copy starts afresh.
         self.scenario = scenario
         self.metadata = {"name": scenario.name, "render_modes": []}
-        self._arena = arena = Arena(scenario, 1, np.random.default_rng())
-        self._names = [np.array(arena.worlds[0].names[team], object) for team in arena.teams]
+        self._envs = envs = VectorEnv(scenario, 1, np.random.default_rng())
+        self._names = [np.array(envs.worlds.names[team], object) for team in envs.teams]
         self.possible_agents = [name for names in self._names for name in names]
         self.agents: list[str] = []
         self.observation_spaces: dict[str, Box] = {}
         self.action_spaces: dict[str, Discrete] = {}
-        for names, spaces in zip(self._names, arena.teams.values(), strict=True):
+        for names, spaces in zip(self._names, envs.teams.values(), strict=True):
             self.observation_spaces |= dict.fromkeys(names, spaces.box())
             self.action_spaces |= {name: Discrete(spaces.actions) for name in names}
 
@@ -45,8 +45,8 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
         if seed is not None:
-            self._arena.rng = np.random.default_rng(seed)
-        self._arena.reset(0)
+            self._envs.rng = np.random.default_rng(seed)
+        self._envs.reset(0)
         return self._observe()
 
     def step(
@@ -56,7 +56,7 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         if not self.agents:
             raise RuntimeError("No episode is running: call reset() first.")
         actors, places = self.agents, self._places
-        outcome = self._arena.step(self._pack(actions))
+        outcome = self._envs.step(self._pack(actions))
         rewards = dict(zip(actors, np.concatenate(outcome.rewards).tolist(), strict=True))
         observations, infos = self._observe()
         terminations = dict.fromkeys(actors, bool(outcome.terminated[0]))
@@ -68,7 +68,7 @@ class ScenarioEnv(ParallelEnv, EzPickle):
                     observations[agent] = np.zeros(self.observation_space(agent).shape, np.float32)
                     infos[agent] = {"position": place}
                     terminations[agent] = True
-        if not self._arena.running[0]:
+        if not self._envs.running[0]:
             self.agents = []
         return observations, rewards, terminations, truncations, infos
 
@@ -86,8 +86,8 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         observations: Observations = {}
         self._living: list[list[str]] = []
         self._places: list[tuple[int, ...]] = []
-        for team, spaces in enumerate(self._arena.teams.values()):
-            agents = self._arena.worlds[0].observe(team)
+        for team, spaces in enumerate(self._envs.teams.values()):
+            agents = self._envs.worlds.observe(team, np.ones(1, bool))
             names = self._names[team][agents.ids].tolist()
             observations.update(zip(names, spaces.decode(agents.views), strict=True))
             self._living.append(names)

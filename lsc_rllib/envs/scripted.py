@@ -62,6 +62,6 @@ class Pool:
         )
         actions, theirs = np.empty(len(agents.ids), np.int64), self._drawn[agents.rows]
         for drawn in np.unique(theirs):
-            own = agents.only(self._drawn == drawn)
+            own = agents.take(theirs == drawn)
             actions[theirs == drawn] = self._members[drawn](own, fresh, rng)
         return actions

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.envs.world import Names, Scenario, name_order
 
 TeamFn = Callable[[Any], str]  # agent -> its team's name
@@ -66,15 +67,13 @@ class Rivalry:
 def watch_for_rivals(scenario: Scenario) -> Rivalry:
     """Random play begins it, so that plain cases are refused at once. Training goes on with it."""
     rivalry, rng, deadline = Rivalry(scenario.name), np.random.default_rng(0), monotonic() + 0.1
-    world, over = scenario.make_world(), True
-    (spaces,) = world.teams.values()
+    envs = VectorEnv(scenario, 1, rng)
+    (spaces,) = envs.teams.values()
     while not rivalry.cleared and monotonic() < deadline:
-        if over:
-            world.reset(rng)
-        agents = world.observe(0)
-        step = world.step([spaces.at_random(agents.views, rng)])
-        rivalry.see(step.rewards[0], agents.sizes)
-        over = step.terminated or step.truncated
+        if not envs.running[0]:
+            envs.reset(0)
+        agents = envs.worlds.observe(0, envs.running)
+        rivalry.see(envs.step([spaces.at_random(agents.views, rng)]).rewards[0], agents.sizes)
     return rivalry
 
 

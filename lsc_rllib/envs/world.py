@@ -1,10 +1,10 @@
 """The array interface between environments and everything above them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -26,14 +26,28 @@ class Agents(NamedTuple):
         """[N] the batch row of each agent."""
         return np.arange(len(self.sizes)).repeat(self.sizes)
 
-    def only(self, rows: np.ndarray) -> Agents:
-        """The same batch, empty outside `rows` [B] bool."""
-        kept = rows.repeat(self.sizes)
-        return Agents(self.views[kept], self.positions[kept], self.ids[kept], self.sizes * rows)
+    @property
+    def keys(self) -> np.ndarray:
+        """[N] the same for an agent in every step, and no other's in the batch."""
+        return self.rows << 32 | self.ids
+
+    def take(self, kept: np.ndarray) -> Agents:
+        """The same batch, with only the agents in `kept` [N] bool."""
+        sizes = np.bincount(self.rows[kept], minlength=len(self.sizes))
+        return Agents(self.views[kept], self.positions[kept], self.ids[kept], sizes)
 
     @classmethod
     def one_row(cls, views: np.ndarray, positions: np.ndarray, ids: np.ndarray) -> Self:
         return cls(views, positions, ids, np.array([len(ids)]))
+
+    @classmethod
+    def everyone(cls, views: np.ndarray, positions: np.ndarray, wanted: np.ndarray) -> Self:
+        """From [wanted worlds, n, ...] arrays."""
+        worlds, n, width = views.shape
+        ids = np.tile(np.arange(n, dtype=np.int32), worlds)
+        return cls(
+            views.reshape(-1, width), positions.reshape(-1, positions.shape[2]), ids, n * wanted
+        )
 
     @classmethod
     def nobody(cls, spaces: Spaces, dimensions: int = 2) -> Self:
@@ -52,15 +66,18 @@ class Late(NamedTuple):
     id: int  # -1 if it has yet to act.
     time: int  # Of its last action.
     reward: float
+    world: int = 0
 
 
 class Step(NamedTuple):
+    """Of one world, or with [B] flags of several."""
+
     rewards: list[np.ndarray]  # For each team, of everyone who acted.
-    terminated: bool = False
-    truncated: bool = False  # By a time limit of the world's own.
+    terminated: Any = False  # The game is over.
+    truncated: Any = False  # The game is not over, but time is.
     late: Sequence[Late] = ()
     # For each team that has agents whose time is up while the game goes on: it, with them.
-    parting: Sequence[tuple[int, Agents]] = ()
+    parting: Mapping[int, Agents] = {}
 
 
 @cache
@@ -74,31 +91,36 @@ def name_order(name: Hashable) -> tuple[int, str]:
     return len(str(name)), str(name)
 
 
-class World(Protocol):
-    """One game's rules. Teams are numbered in the order of `teams`."""
+class Worlds(Protocol):
+    """B worlds of one game behind one `reset` and one `step`. Teams are numbered as in `teams`."""
 
     teams: dict[str, Spaces]
     names: Names
     dimensions: int
 
-    def reset(self, rng: np.random.Generator) -> None:
-        """Start an episode that draws all its randomness from `rng`."""
+    def reset(self, world: int, rng: np.random.Generator) -> None:
+        """Start an episode there that draws all its randomness from `rng`."""
 
-    def living(self, team: int) -> int: ...
+    def living(self, team: int) -> np.ndarray:
+        """[B] agents in each world."""
 
-    def observe(self, team: int) -> Agents: ...
+    def observe(self, team: int, wanted: np.ndarray) -> Agents:
+        """A row for each world, which is empty unless it is `wanted` [B] bool."""
 
-    def step(self, actions: Sequence[np.ndarray]) -> Step:
-        """Take each team's valid actions."""
+    def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
+        """Take each team's valid actions in the `running` [B] worlds, packed as its agents are."""
 
     def idle(self, team: int) -> int | None:
         """The action that does nothing, if it is known."""
+        return None
 
-    def score(self, team: int) -> dict[str, float]:
+    def score(self, world: int, team: int) -> dict[str, float]:
         """The game's own measures of the episode so far."""
+        return {}
 
-    def landmarks(self) -> dict[str, np.ndarray]:
+    def landmarks(self, world: int) -> dict[str, np.ndarray]:
         """For pictures: [n, dimensions] where each kind of thing that is not an agent is."""
+        return {}
 
 
 # Acts for a team in several worlds: (agents, [B] "this episode is new", rng) -> [N] actions.
@@ -111,13 +133,13 @@ class Scenario:
     """All that is needed to set up any number of like worlds."""
 
     name: str
-    make_world: Callable[[], World]
+    make_worlds: Callable[[int], Worlds]  # So many.
     max_steps: float
     make_opponent: Callable[[], Opponent] | None = None  # Plays the last team.
     opponent_name: str | None = None
     symmetric: bool = False  # The teams have the same task, so one network plays all by default.
     task: str | None = None  # The built-in environment inside, whose defaults apply.
 
-    def open_teams(self, world: World) -> dict[str, Spaces]:
+    def open_teams(self, worlds: Worlds) -> dict[str, Spaces]:
         """Those that the opponent does not play."""
-        return dict(list(world.teams.items())[: -1 if self.make_opponent else None])
+        return dict(list(worlds.teams.items())[: -1 if self.make_opponent else None])

@@ -6,8 +6,7 @@ from math import nan
 import numpy as np
 
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.player import Decision
-from lsc_rllib.structure.graphs import Graph
+from lsc_rllib.learning.acting import Decision
 
 Measures = dict[str, float]
 PER_STEP = (
@@ -39,18 +38,17 @@ class Tally:
 
         team_rewards, living = by_team(rewards), agents.sizes
         step = {"return": team_rewards, "reward_per_step": team_rewards / living.clip(1)}
-        if wiring := decision.wiring:
-            load = wiring.load()
+        if (graph := decision.graph).rounds:
+            load = graph.load(len(rows))
             np.maximum.at(totals["max_load"], rows, load.astype(float))
             step["messages"] = by_team(load)
             step["bytes"] = step["messages"] * decision.message_bytes
-            step["rounds"] = wiring.rounds(teams) * (living > 0)
-            if not isinstance(wiring, Graph):
-                step["clusters"] = np.bincount(rows[wiring.heads], minlength=teams)
-                memberships = np.bincount(rows[wiring.heads], wiring.sizes, teams)
-                step["cluster_size"] = memberships / step["clusters"].clip(1)
-        if decision.lost is not None:
-            step["messages_lost"] = by_team(decision.lost)
+            step["rounds"] = graph.depth * (living > 0)
+            step["clusters"] = np.bincount(rows[graph.heads], minlength=teams)
+            memberships = np.bincount(rows[graph.heads], graph.sizes, teams)
+            step["cluster_size"] = memberships / step["clusters"].clip(1)
+        if decision.channel:
+            step["messages_lost"] = by_team(decision.channel.lost)
         if decision.election:
             heads, previous, heard_a_head, load = decision.election
             new, begun = heads & ~previous, totals["steps"] > 0
@@ -67,9 +65,9 @@ class Tally:
         totals = {name: float(self._totals[name][world]) for name in NAMES}
         return totals | {name: totals[name] / max(totals["steps"], 1) for name in PER_STEP}
 
-    def clear(self, world: int) -> None:
+    def clear(self, worlds: list[int]) -> None:
         for totals in self._totals.values():
-            totals[world] = 0
+            totals[worlds] = 0
 
 
 def summarise(episodes: Sequence[Mapping[str, float]], names: Sequence[str]) -> Measures:

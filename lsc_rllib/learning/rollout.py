@@ -1,17 +1,19 @@
 """Episodes played in lock-step, with one forward pass per team and policy for all worlds."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from secrets import randbits
 from typing import NamedTuple
 
 import numpy as np
 
-from lsc_rllib.envs.arena import Arena, Outcome
-from lsc_rllib.envs.world import Agents
+from lsc_rllib.envs.vector import VectorEnv
+from lsc_rllib.envs.world import Agents, Late, Step
+from lsc_rllib.learning.acting import Actor, Decision
 from lsc_rllib.learning.frames import LATE, Frames
 from lsc_rllib.learning.measures import Measures, Tally
-from lsc_rllib.learning.player import Decider, Decision, Player
+from lsc_rllib.learning.state import TeamState
 
 MOST_EPISODES = 10**6
 _ENDLESS = 10_000  # Steps, in a test of an environment that names no limit.
@@ -28,104 +30,106 @@ class Turn(NamedTuple):
 
 
 class Rollout:
-    """Plays an arena's open teams. `cast[team, world]` names the policy of each.
+    """Plays the open teams of a vector environment. `policies[team, world]` names who plays each.
 
     At most `episodes` are started and each is played out, so short ones are not favoured.
-    Call `restart`, recast the new episodes if need be, then `step`, while any world is running.
+    Call `restart`, give the new episodes other policies if need be, and then `step`.
     """
 
     def __init__(
         self,
-        arena: Arena,
-        decider: Callable[[str], Decider],
-        cast: Sequence[str],
+        envs: VectorEnv,
+        actor: Callable[[str], Actor],
+        policies: Sequence[str],
         episodes: float = inf,
     ) -> None:
-        self.arena = arena
-        self.cast = np.array([[policy] * len(arena.worlds) for policy in cast], object)
-        self.tallies = [Tally(len(arena.worlds)) for _ in arena.teams]
+        self.envs, count = envs, len(envs.running)
+        self.policies = np.array([[policy] * count for policy in policies], object)
+        self.tallies = [Tally(count) for _ in envs.teams]
         self.turns: list[list[Turn]] = []  # Each team's, in the latest step.
-        self._decider, self._unstarted = decider, episodes
-        self._players: dict[tuple[int, str], Player] = {}
-        self._episodes = np.zeros(self.cast.shape, np.int64)
+        self.ended: list[int] = []  # The worlds whose episode it ended.
+        self._actor, self._unstarted = actor, episodes
+        self._states: dict[tuple[int, str], TeamState] = defaultdict(TeamState)
+        self._episodes = np.zeros(self.policies.shape, np.int64)
 
     def restart(self) -> list[int]:
         """Start episodes in the idle worlds, and name those worlds."""
-        idle = np.flatnonzero(~self.arena.running).tolist()
+        idle = np.flatnonzero(~self.envs.running).tolist()
         idle = idle[: int(min(len(idle), self._unstarted))]
         self._unstarted -= len(idle)
         for world in idle:
-            self.arena.reset(world)
-            for team, tally in enumerate(self.tallies):
-                tally.clear(world)
-                # Not from the seed: a restarted worker must not continue another's episodes.
-                self._episodes[team, world] = randbits(63)
+            self.envs.reset(world)
+        for team, tally in enumerate(self.tallies) if idle else ():
+            tally.clear(idle)
+            # Not from the seed: a restarted worker must not continue another's episodes.
+            self._episodes[team, idle] = [randbits(63) for _ in idle]
         return idle
 
     def step(self) -> list[tuple[str, Frames]]:
         """Each policy's new frames."""
-        arena, times = self.arena, self.arena.times.copy()
-        if self._unstarted < inf == arena.scenario.max_steps and times.max() >= _ENDLESS:
+        envs, times, running = self.envs, self.envs.times.copy(), self.envs.running
+        if self._unstarted < inf == envs.scenario.max_steps and times.max() >= _ENDLESS:
             raise ValueError(
-                f"An episode of {arena.scenario.name} has not ended after {_ENDLESS:,} steps. "
+                f"An episode of {envs.scenario.name} has not ended after {_ENDLESS:,} steps. "
                 "Set max_episode_steps to the length at which to cut it."
             )
-        teams = self.turns = [self._turns(team, times == 0) for team in range(len(self.cast))]
+        teams = self.turns = [self._turns(team, times == 0) for team in range(len(self.policies))]
         shares = [_shares(turns) for turns in teams]
-        outcome = arena.step([*map(_join_actions, teams, shares, strict=True)])
+        step = envs.step([*map(_join_actions, teams, shares, strict=True)])
+        self.ended = np.flatnonzero(running & ~envs.running).tolist()
 
         frames = []
-        for turns, own, paid in zip(teams, shares, outcome.rewards, strict=True):
+        for turns, own, paid in zip(teams, shares, step.rewards, strict=True):
             for turn, share in zip(turns, own, strict=True):
                 self.tallies[turn.team].add(turn.worlds, turn.agents, turn.decision, paid[share])
-                new = self._frames(turn, times, paid[share], outcome.terminated)
-                if outcome.late:
-                    new = new._replace(late=self._late(turn, times, outcome))
-                frames.append((turn.policy, new))
-                if last := self._last_look(turn, outcome):
+                new = self._frames(turn, times, paid[share], step.terminated)
+                frames.append((turn.policy, self._with_late(new, turn, step.late, times)))
+                for last in self._last_looks(turn, step):
                     frames.append(
-                        (turn.policy, self._frames(last, arena.times, None, outcome.terminated))
+                        (turn.policy, self._frames(last, envs.times, None, step.terminated))
                     )
         return frames
 
     def measures(self, world: int, team: int) -> Measures:
         """Of a world's latest episode, so far."""
-        return self.tallies[team].read(world) | self.arena.worlds[world].score(team)
+        return self.tallies[team].read(world) | self.envs.worlds.score(world, team)
 
     def _turns(self, team: int, fresh: np.ndarray) -> list[Turn]:
-        arena, turns = self.arena, []
-        for policy in dict.fromkeys(self.cast[team, arena.running]):
-            if (team, policy) not in self._players:
-                self._players[team, policy] = Player(self._decider(policy))
-            worlds = arena.running & (self.cast[team] == policy)
-            agents = arena.observe(team, worlds)
-            decision = self._players[team, policy].play(agents, fresh, arena.rng)
+        envs, turns = self.envs, []
+        for policy in dict.fromkeys(self.policies[team, envs.running]):
+            worlds = envs.running & (self.policies[team] == policy)
+            agents, state = (
+                envs.worlds.observe(team, worlds),
+                self._states[team, policy].reset(fresh),
+            )
+            decision, self._states[team, policy] = self._actor(policy)(agents, state, envs.rng)
             turns.append(Turn(team, policy, worlds, agents, decision))
         return turns
 
-    def _late(self, turn: Turn, times: np.ndarray, outcome: Outcome) -> np.ndarray:
+    def _with_late(
+        self, frames: Frames, turn: Turn, late: Sequence[Late], times: np.ndarray
+    ) -> Frames:
         rows = []
-        for world, (team, id, time, reward) in outcome.late:
+        for team, id, time, reward, world in late:
             if team == turn.team and turn.worlds[world]:
                 self.tallies[team].returns[world] += reward
-                if id >= 0:
-                    rows.append(
-                        (self._episodes[team, world], time, id, times[world] - time, reward)
-                    )
-        return np.array(rows, LATE)
+                rows += [(self._episodes[team, world], time, id, times[world] - time, reward)] * (
+                    id >= 0
+                )
+        return frames._replace(late=np.array(rows, LATE)) if rows else frames
 
-    def _last_look(self, turn: Turn, outcome: Outcome) -> Turn | None:
+    def _last_looks(self, turn: Turn, step: Step) -> Iterator[Turn]:
         """Returns go on past a time limit, so the last observation's heads are needed too."""
-        cut = turn.worlds & outcome.truncated
-        parting = {
-            w: a for (t, w), a in outcome.parting.items() if t == turn.team and turn.worlds[w]
-        }
-        if not (parting or cut.any()):
-            return None
-        agents = self.arena.observe(turn.team, cut, parting)
-        cut[[*parting]] = True
-        decision = self._players[turn[:2]].peek(agents, np.zeros_like(cut), self.arena.rng)
-        return Turn(turn.team, turn.policy, cut, agents, decision)
+        looks, cut = [], turn.worlds & step.truncated
+        if parting := step.parting.get(turn.team):
+            parting = parting.take(turn.worlds[parting.rows])
+            looks, cut = [(parting.sizes > 0, parting)], cut & (parting.sizes == 0)
+        if cut.any():
+            looks.append((cut, self.envs.worlds.observe(turn.team, cut)))
+        for worlds, agents in looks:
+            state = self._states[turn.team, turn.policy]
+            decision, _ = self._actor(turn.policy)(agents, state, self.envs.rng)
+            yield turn._replace(worlds=worlds, agents=agents, decision=decision)
 
     def _frames(
         self, turn: Turn, times: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from math import ceil
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.networks.channel import Channel
-from lsc_rllib.options import Options
+from lsc_rllib.networks.topologies import TOPOLOGIES
+from lsc_rllib.options import Options, look_up
 from lsc_rllib.structure.links import MOST_PAIRED
 
 PARTS = ("topology", "aggregator", "encoder")
@@ -17,21 +18,26 @@ _Width = Annotated[int, Field(gt=0, le=2**16)]
 _Widths = Annotated[tuple[_Width, ...], Field(max_length=64)]
 
 
+def _known_topology(name: str) -> str:
+    look_up("topology", name, TOPOLOGIES)
+    return name
+
+
 class Method(Options):
     """How agents communicate."""
 
-    topology: Literal["none", "hierarchy", "star", "complete", "neighbours", "chain", "custom"]
+    topology: Annotated[str, AfterValidator(_known_topology)]
     aggregator: Literal["sum", "attention", "custom"] = "sum"
     weights: Literal["learned", "fixed", "random", "equal"] = "learned"  # For an election.
-    hops: int = Field(1, ge=1, le=16)  # For a flat topology.
+    hops: int = Field(1, ge=1, le=16)  # How often its rounds are held in a step.
 
     @property
     def elects(self) -> bool:
-        return self.topology in ("hierarchy", "chain")
+        return TOPOLOGIES[self.topology].elects
 
     @property
     def has_heads(self) -> bool:
-        return self.elects or self.topology == "star"
+        return TOPOLOGIES[self.topology].has_heads
 
 
 class Sizes(Options):
@@ -69,7 +75,7 @@ class Architecture(Method, Sizes):
             raise ValueError(f"Offsets need an even message_size, not {self.message_size}.")
         if self.offset_wavelength and not dimensions:
             raise ValueError("With offset_wavelength set, messages need the agents' positions.")
-        if (self.elects or self.topology == "neighbours") and not dimensions:
+        if TOPOLOGIES[self.topology].needs_positions and not dimensions:
             raise ValueError(
                 "This method needs the agents' positions. Put them in infos[agent]['position'], "
                 "set position_fn, or choose idqn, star, fc or tarmac, which need none."

@@ -10,11 +10,12 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.networks.offsets import Places
+from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.options import Options
 from lsc_rllib.structure.links import AllPairs, Links
 
 FLOAT_BITS = 32
+_NEVER_DRAWN = np.random.default_rng(0)  # Making one for each pass would show in small teams.
 
 
 class Channel(Options):
@@ -42,28 +43,28 @@ class Channel(Options):
         return self.acts_on_links or self.bits < FLOAT_BITS
 
 
-class Letters(NamedTuple):
+class Packets(NamedTuple):
     """What one round sent in one step, along E links."""
 
     messages: Tensor  # [S, M]
     senders: np.ndarray  # [E] among the S.
-    addresses: np.ndarray  # [E] see `Air._addresses`.
+    addresses: np.ndarray  # [E] see `ChannelState._addresses`.
     rows: np.ndarray  # [E] in the batch of teams.
 
 
-Mail = tuple[dict[Hashable, list[Letters]], ...]  # On its way: by step, oldest first, and round.
+InFlight = tuple[dict[Hashable, list[Packets]], ...]  # By step, oldest first, and round.
 
 
-def discard(mail: Mail, rows: np.ndarray) -> Mail:
+def discard(in_flight: InFlight, rows: np.ndarray) -> InFlight:
     """Less what was sent in `rows` [B] bool."""
 
-    def rest(letters: Letters) -> Letters:
-        messages, *columns = letters
-        return Letters(messages, *(column[~rows[letters.rows]] for column in columns))
+    def rest(packets: Packets) -> Packets:
+        messages, *columns = packets
+        return Packets(messages, *(column[~rows[packets.rows]] for column in columns))
 
-    if not (mail and rows.any()):
-        return mail
-    return tuple({key: [*map(rest, sent)] for key, sent in step.items()} for step in mail)
+    if not (in_flight and rows.any()):
+        return in_flight
+    return tuple({key: [*map(rest, sent)] for key, sent in step.items()} for step in in_flight)
 
 
 def quantise(messages: Tensor, bits: int) -> Tensor:
@@ -81,21 +82,30 @@ def quantise(messages: Tensor, bits: int) -> Tensor:
     return codes / (levels - codes) + (kept - plain)
 
 
-class Air:
+class ChannelState:
     """A channel during one step of a batch of teams. What an agent tells itself is never sent."""
 
-    def __init__(self, channel: Channel, agents: Agents, seed: int, mail: Mail = ()) -> None:
-        self.seed = seed
+    def __init__(
+        self, channel: Channel, agents: Agents, seed: int, in_flight: InFlight = ()
+    ) -> None:
+        self._seed = seed
+        self.sent: list[Tensor] = []  # The messages of each round.
         self.lost = np.zeros(len(agents.ids), np.int64)  # Of each sender's messages.
-        self._channel, self._agents, self._mail = channel, agents, mail
-        self._rng = np.random.default_rng(seed)
-        self._sent: dict[Hashable, list[Letters]] = defaultdict(list)
+        self._channel, self._agents, self._in_flight = channel, agents, in_flight
+        self._rng = np.random.default_rng(seed) if channel.acts_on_links else _NEVER_DRAWN
+        self._posted: dict[Hashable, list[Packets]] = defaultdict(list)
         self._visits: dict[Hashable, np.ndarray] = defaultdict(lambda: np.zeros_like(self.lost))
 
     @property
-    def mail(self) -> Mail:
+    def in_flight(self) -> InFlight:
         """For the next step."""
-        return (*self._mail, self._sent)[-self._channel.delay :] if self._channel.delay else ()
+        return (
+            (*self._in_flight, self._posted)[-self._channel.delay :] if self._channel.delay else ()
+        )
+
+    def again(self) -> ChannelState:
+        """For another pass over the same step, which loses the same messages."""
+        return ChannelState(self._channel, self._agents, self._seed, self._in_flight)
 
     def drops(self, senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
         """[E] bool: the messages between these agents that are lost."""
@@ -105,13 +115,14 @@ class Air:
         self,
         round: Hashable,
         messages: Tensor,
-        places: Places,
+        rotary: Rotary,
         links: Links | AllPairs,
         senders: np.ndarray,
         receivers: np.ndarray,
     ) -> tuple[Tensor, Links | AllPairs]:
         """What arrives, and over which links. `senders` and `receivers` are the nodes' agents."""
-        messages = places.leave(quantise(messages, self._channel.bits))
+        self.sent.append(quantise(messages, self._channel.bits))
+        messages = rotary.leave(self.sent[-1])
         if not self._channel.acts_on_links:
             return messages, links
         links = links.listed()
@@ -124,8 +135,10 @@ class Air:
         addresses, posted = self._addresses(round, receivers), ~dropped & (starts != ends)
         froms, tos, _ = links.only(posted)
         rows = self._agents.rows[ends[posted]]
-        self._sent[round].append(Letters(messages, froms, addresses[tos], rows))
-        due = self._mail[0].get(round, []) if len(self._mail) == self._channel.delay else []
+        self._posted[round].append(Packets(messages, froms, addresses[tos], rows))
+        due = (
+            self._in_flight[0].get(round, []) if len(self._in_flight) == self._channel.delay else []
+        )
         return _deliver(due, addresses, messages, links.only(starts == ends))
 
     def _addresses(self, round: Hashable, receivers: np.ndarray) -> np.ndarray:
@@ -137,15 +150,15 @@ class Air:
 
 
 def _deliver(
-    due: list[Letters], addresses: np.ndarray, messages: Tensor, links: Links
+    due: list[Packets], addresses: np.ndarray, messages: Tensor, links: Links
 ) -> tuple[Tensor, Links]:
-    """Add the letters for these addresses. One whose agent or role has gone is not read."""
+    """Add the packets for these addresses. One whose agent or role has gone is not read."""
     order, parts = addresses.argsort(), [messages]
     senders, receivers = [links.senders], [links.receivers]
-    for letters in due:
-        read = np.isin(letters.addresses, addresses)
-        senders.append(letters.senders[read] + sum(map(len, parts)))
-        receivers.append(order[addresses.searchsorted(letters.addresses[read], sorter=order)])
-        parts.append(letters.messages)
+    for packets in due:
+        read = np.isin(packets.addresses, addresses)
+        senders.append(packets.senders[read] + sum(map(len, parts)))
+        receivers.append(order[addresses.searchsorted(packets.addresses[read], sorter=order)])
+        parts.append(packets.messages)
     arrived = Links(np.concatenate(senders), np.concatenate(receivers), len(addresses))
     return torch.cat(parts), arrived

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lsc_rllib.networks.channel import Air
-from lsc_rllib.networks.layers import Dense, norm
-from lsc_rllib.networks.offsets import Places
+from lsc_rllib.networks.channel import ChannelState
+from lsc_rllib.networks.layers import dense, norm
+from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.sparse import index, link_dots, link_sums
 from lsc_rllib.structure.links import AllPairs, Links
 
@@ -23,39 +23,35 @@ class Nodes(NamedTuple):
     """One end of a round's links."""
 
     states: Tensor  # [n, H]
-    places: Places
+    rotary: Rotary
     agents: np.ndarray  # [n]
-    air: Air | None  # None where every message arrives as it is.
+    channel: ChannelState
 
     def at(self, nodes: np.ndarray) -> Nodes:
         chosen = index(nodes, self.states)
         states = self.states.index_select(0, chosen)
-        return Nodes(states, self.places.at(chosen), self.agents[nodes], self.air)
+        return Nodes(states, self.rotary.at(chosen), self.agents[nodes], self.channel)
 
     def knowing(self, *states: Tensor) -> Nodes:
         """The same nodes, with these states side by side."""
-        return Nodes(torch.cat(states, 1) if len(states) > 1 else states[0], *self[1:])
+        return self._replace(states=torch.cat(states, 1) if len(states) > 1 else states[0])
 
 
-class Round(nn.Module):
+class Exchange(nn.Module):
     """ρ(φ(x_i)): each sender makes one message, and each receiver aggregates what it gets."""
 
     def __init__(
         self, sender: int, receiver: int, size: int, layer_norm: bool, aggregator: Aggregator
     ) -> None:
         super().__init__()
-        self.message = Dense(sender, size)
+        self.message = dense(sender, size)
         self.aggregate = aggregator(size, receiver)
         self.norm = norm(size, layer_norm)
 
     def forward(self, senders: Nodes, receivers: Nodes, links: Links | AllPairs) -> Tensor:
-        states, places, agents, air = senders
-        messages = self.message.forward(states)  # As in `Stack`.
-        if air is None:
-            messages = places.leave(messages)
-        else:
-            messages, links = air.carry(self, messages, places, links, agents, receivers.agents)
-        return self.norm.forward(self.aggregate.forward(messages, receivers, links))
+        sent = self.message(senders.states), senders.rotary, links
+        messages, links = senders.channel.carry(self, *sent, senders.agents, receivers.agents)
+        return self.norm(self.aggregate(messages, receivers, links))
 
 
 class Sum(nn.Module):
@@ -68,8 +64,8 @@ class Sum(nn.Module):
         if isinstance(links, AllPairs):
             pooling = Links(np.arange(len(messages)), links.groups, links.num_groups)
             totals = link_sums(messages, pooling).index_select(0, index(links.groups, messages))
-            return nodes.places.reach(totals - messages)
-        return nodes.places.reach(link_sums(messages, links))
+            return nodes.rotary.reach(totals - messages)
+        return nodes.rotary.reach(link_sums(messages, links))
 
 
 class Attention(nn.Module):
@@ -81,14 +77,14 @@ class Attention(nn.Module):
         self.key = nn.Linear(size, _KEY_SIZE, bias=False)  # The softmax would cancel a bias.
 
     def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
-        queries, places = self.query(nodes.states) * _KEY_SIZE**-0.5, nodes.places
-        if places.turns is None:
+        queries, rotary = self.query(nodes.states) * _KEY_SIZE**-0.5, nodes.rotary
+        if rotary.turns is None:
             keys = self.key(messages)
         else:  # q · K reach(m) = leave(Kᵀ q) · m, which needs no key for each link.
-            queries, keys = places.leave(queries @ self.key.weight), messages
+            queries, keys = rotary.leave(queries @ self.key.weight), messages
         if isinstance(links, AllPairs):
-            return places.reach(_attend_to_all(queries, keys, messages, links))
-        return places.reach(_attend(queries, keys, messages, links))
+            return rotary.reach(_attend_to_all(queries, keys, messages, links))
+        return rotary.reach(_attend(queries, keys, messages, links))
 
 
 class Custom(nn.Module):
@@ -101,7 +97,7 @@ class Custom(nn.Module):
     def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
         senders, receivers, count = links.listed()
         sent, to = messages.index_select(0, index(senders, messages)), index(receivers, messages)
-        heard = self.module(nodes.places.at(to).reach(sent), to, nodes.states)
+        heard = self.module(nodes.rotary.at(to).reach(sent), to, nodes.states)
         if heard.shape != (expected := (count, messages.shape[1])):
             raise ValueError(f"An aggregator must return shape {expected}, not {[*heard.shape]}.")
         return heard

@@ -1,7 +1,7 @@
 """Encoders and Q heads."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 from math import ceil, sqrt
 from typing import Any
 
@@ -14,41 +14,20 @@ from lsc_rllib.networks.features import Features, FirstLayer, image_shape
 _FILTERS = 32
 
 
-class _Norm(nn.LayerNorm):
-    def forward(self, x: Tensor) -> Tensor:  # As in `Stack`, one wrapper fewer.
-        return torch.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
-
-
 def norm(size: int, wanted: bool) -> nn.Module:
-    return _Norm(size) if wanted else nn.Identity()
+    return nn.LayerNorm(size) if wanted else nn.Identity()
 
 
-class Stack(nn.Sequential):
-    """Our own layers in turn. Calling modules would take as long as a small team's arithmetic."""
-
-    def forward(self, values: Any) -> Tensor:
-        for layer in self:
-            values = layer.forward(values)
-        return values
+def dense(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
 
 
-class Dense(nn.Sequential):
-    """A linear layer and a ReLU."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(nn.Linear(inputs, outputs))
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        (layer,) = self  # As in `Stack`.
-        return layer.forward(inputs).relu_()
-
-
-def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> Stack:
+def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> nn.Sequential:
     sizes = [inputs, *hiddens]
-    return Stack(*(Dense(*pair) for pair in pairwise(sizes)), nn.Linear(sizes[-1], outputs))
+    return nn.Sequential(*starmap(dense, pairwise(sizes)), nn.Linear(sizes[-1], outputs))
 
 
-class Encoder(Stack):
+class Encoder(nn.Sequential):
     """From features to [N, size] embeddings."""
 
     def __init__(
@@ -61,13 +40,11 @@ class Encoder(Stack):
             front = [convolutions, nn.Linear(convolutions.width, size)]
         else:
             front = [FirstLayer(spaces.width, size)]
-        super().__init__(*front, norm(size, layer_norm), nn.ReLU(inplace=not callable(kind)))
+        super().__init__(*front, norm(size, layer_norm), nn.ReLU())
         self._custom = callable(kind)
 
     def forward(self, features: Features) -> Tensor:
-        if self._custom:  # A user's module may have hooks.
-            return nn.Sequential.forward(self, features.dense)
-        return super().forward(features)
+        return super().forward(features.dense if self._custom else features)
 
 
 class Convolutions(nn.Module):

@@ -1,18 +1,18 @@
 """Message passing over each kind of topology: from embeddings v [N, E] to what is heard [N, M]."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from lsc_rllib.networks.exchange import Nodes, Round
-from lsc_rllib.networks.layers import Dense
+from lsc_rllib.networks.exchange import Exchange, Nodes
+from lsc_rllib.networks.layers import dense
 from lsc_rllib.networks.sparse import index
-from lsc_rllib.structure.chain import Chain
-from lsc_rllib.structure.clusters import Clusters
-from lsc_rllib.structure.graphs import Graph
+from lsc_rllib.structure.graph import Round
 
-MakeRound = Callable[[int, int], Round]  # From the sizes of a sender's and a receiver's state.
+MakeExchange = Callable[
+    [int, int], Exchange
+]  # From the sizes of a sender's and a receiver's state.
 
 
 class Hierarchy(nn.Module):
@@ -23,66 +23,67 @@ class Hierarchy(nn.Module):
     heard_j = ρ φ(g_i, c_i, v_i)     over the heads i of agent j
     """
 
-    def __init__(self, embedding: int, message: int, make_round: MakeRound) -> None:
+    def __init__(self, embedding: int, message: int, exchange: MakeExchange) -> None:
         super().__init__()
-        self.up = make_round(embedding, embedding)
-        self.cluster_view = Dense(message + embedding, message)
-        self.across = make_round(message + embedding, message)
-        self.global_view = Dense(2 * message, message)
-        self.down = make_round(2 * message + embedding, embedding)
+        self.up = exchange(embedding, embedding)
+        self.cluster_view = dense(message + embedding, message)
+        self.across = exchange(message + embedding, message)
+        self.global_view = dense(2 * message, message)
+        self.down = exchange(2 * message + embedding, embedding)
 
-    def forward(self, agents: Nodes, clusters: Clusters) -> Tensor:
-        v, *_ = heads = agents.at(clusters.heads)
-        c = self.cluster_view(torch.cat([self.up(agents, heads, clusters.up), v], 1))
-        others = self.across(heads.knowing(c, v), heads.knowing(c), clusters.across)
+    def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
+        up, across, down = rounds
+        heads = agents.at(up.receivers)
+        v = heads.states
+        c = self.cluster_view(torch.cat([self.up(agents, heads, up.links), v], 1))
+        others = self.across(heads.knowing(c, v), heads.knowing(c), across.links)
         g = self.global_view(torch.cat([others, c], 1))
-        return self.down(heads.knowing(g, c, v), agents, clusters.down)
+        return self.down(heads.knowing(g, c, v), agents, down.links)
 
 
 class Star(nn.Module):
     """A hierarchy with one head, and so with no round across."""
 
-    def __init__(self, embedding: int, message: int, make_round: MakeRound) -> None:
+    def __init__(self, embedding: int, message: int, exchange: MakeExchange) -> None:
         super().__init__()
-        self.up = make_round(embedding, embedding)
-        self.cluster_view = Dense(message + embedding, message)
-        self.down = make_round(message + embedding, embedding)
+        self.up = exchange(embedding, embedding)
+        self.cluster_view = dense(message + embedding, message)
+        self.down = exchange(message + embedding, embedding)
 
-    def forward(self, agents: Nodes, clusters: Clusters) -> Tensor:
-        v, *_ = hubs = agents.at(clusters.heads)
-        c = self.cluster_view(torch.cat([self.up(agents, hubs, clusters.up), v], 1))
-        return self.down(hubs.knowing(c, v), agents, clusters.down)
+    def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
+        up, down = rounds
+        hubs = agents.at(up.receivers)
+        c = self.cluster_view(torch.cat([self.up(agents, hubs, up.links), hubs.states], 1))
+        return self.down(hubs.knowing(c, hubs.states), agents, down.links)
 
 
-class Hops(nn.Module):
-    """h = v; then in each hop, h_j = φ(ρ φ(h_i), h_j) over the links into j."""
+class Flat(nn.Module):
+    """φ(ρ φ(v_i), v_j) over the links into j."""
 
-    def __init__(self, embedding: int, message: int, make_round: MakeRound, hops: int) -> None:
+    def __init__(self, embedding: int, message: int, exchange: MakeExchange) -> None:
         super().__init__()
-        sizes = [embedding] + [message] * (hops - 1)
-        self.rounds = nn.ModuleList(make_round(size, size) for size in sizes)
-        self.updates = nn.ModuleList(Dense(message + size, message) for size in sizes)
+        self.round = exchange(embedding, embedding)
+        self.update = dense(message + embedding, message)
 
-    def forward(self, h: Nodes, graph: Graph) -> Tensor:
-        for round, update in zip(self.rounds, self.updates, strict=True):
-            h = h.knowing(update(torch.cat([round(h, h, graph.links), h.states], 1)))
-        return h.states
+    def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
+        (round,) = rounds
+        return self.update(torch.cat([self.round(agents, agents, round.links), agents.states], 1))
 
 
 class Relay(nn.Module):
     """h = φ(v); then group by group, h_j = tanh(W [ρ φ(h_i), h_j]) over the group's others."""
 
-    def __init__(self, embedding: int, message: int, make_round: MakeRound) -> None:
+    def __init__(self, embedding: int, message: int, exchange: MakeExchange) -> None:
         super().__init__()
-        self.start = Dense(embedding, message)
-        self.round = make_round(message, message)
+        self.start = dense(embedding, message)
+        self.round = exchange(message, message)
         # Bounded, or the sums would grow with each group along the chain.
         self.update = nn.Sequential(nn.Linear(2 * message, message), nn.Tanh())
 
-    def forward(self, agents: Nodes, chain: Chain) -> Tensor:
-        states, *_ = agents = agents.knowing(self.start(agents.states).clone())
-        for members, links in chain.waves:
-            h = agents.at(members)
-            updated = self.update(torch.cat([self.round(h, h, links), h.states], 1))
-            states.index_copy_(0, index(members, states), updated)
+    def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
+        states = self.start(agents.states).clone()
+        for round in rounds:
+            h = agents.knowing(states).at(round.senders)
+            updated = self.update(torch.cat([self.round(h, h, round.links), h.states], 1))
+            states.index_copy_(0, index(round.senders, states), updated)
         return states

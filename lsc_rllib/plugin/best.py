@@ -1,22 +1,26 @@
 """A run's best team so far, chosen by greedy episodes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from math import inf, isnan
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import sem
 
 from lsc_rllib.catalog.teams import companions, team_files
-from lsc_rllib.envs.arena import Arena
+from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.files import write_together
 from lsc_rllib.learning.rollout import Rollout
 from lsc_rllib.team import FILE_NAME, Team
 
 FOLDER = "best"
 _SHARE = 0.005  # Of a run's steps, for one test; and four times that of its time, for all.
+_DOUBT = 1.5  # Standard errors by which another must lead the last team.
 _EPISODES, _ENDLESS = (4, 32), 1000
 Teams = dict[str, Team]  # By policy, the first trained one first.
 
@@ -46,7 +50,7 @@ class Best:
         """An iteration's episodes were begun with the weights of the one before."""
         if (score := _score(result)) > self._top and self._before:
             self._peak, self._top = self._before, score
-        self._before = self._algo.steps, self._algo.env_runner.get_weights([*self._algo.learners])
+        self._before = self._algo.steps, self._algo.env_runner.get_weights([*self._algo.objectives])
         self._length = result["steps"]
 
     def keep(self, run: Path, test: bool = True, sound: bool = True) -> None:
@@ -66,13 +70,12 @@ class Best:
         if len(candidates) > 1:
             with algo.may_stop():
                 played = [self._play(each, candidates[0]) for each in candidates]
-            scores = [_score(each) for each in played]
-            best = candidates[int(np.argmax(scores))]
-            measure, steps = (
-                "margin" if "kills" in played[0] else "return",
-                next(iter(best.values())).origin.steps,
-            )
-            self.verdict = Verdict(measure, max(scores), scores[0], steps)
+            scores = np.array([[*map(_score, episodes)] for episodes in played])
+            leads = scores - scores[0]
+            winner = int(np.argmax(leads.mean(axis=1) - _DOUBT * sem(leads, axis=1)))
+            best, measure = candidates[winner], "margin" if "kills" in played[0][0] else "return"
+            steps = next(iter(best.values())).origin.steps
+            self.verdict = Verdict(measure, scores[winner].mean(), scores[0].mean(), steps)
         folder.mkdir(exist_ok=True)
         write_together(folder, team_files(best))
         self._peak, self._top = None, -inf
@@ -85,33 +88,33 @@ class Best:
             tensor.copy_(tensor.new_tensor(weights[id][f"network.{name}"]))
         return Team(team.network, team.origin.model_copy(update={"steps": steps}))
 
-    def _play(self, teams: Teams, last: Teams) -> dict[str, float]:
-        """Mean measures, summed over the trained sides. In a duel it is one, against the last."""
+    def _play(self, teams: Teams, last: Teams) -> list[Counter[str]]:
+        """Each episode's measures, summed over the trained sides. A duel is against the last."""
         algo, scenario = self._algo, self._algo.env_runner.env.scenario
         length = _ENDLESS if isnan(self._length) else self._length
         episodes = int(np.clip(_SHARE * algo.steps / length, *_EPISODES))
         scenario = replace(scenario, max_steps=min(scenario.max_steps, max(_ENDLESS, 4 * length)))
         worlds = min(episodes, algo.config.num_envs_per_env_runner)
-        arena = Arena(scenario, worlds, np.random.default_rng(algo.config.seed))
-        cast = [_player(side, spaces, teams) for side, spaces in arena.teams.items()]
-        counted = [index for index, id in enumerate(cast) if algo.env_runner.trains(id)] or [0]
+        envs = VectorEnv(scenario, worlds, np.random.default_rng(algo.config.seed))
+        policies = [_player(side, spaces, teams) for side, spaces in envs.teams.items()]
+        counted = [index for index, id in enumerate(policies) if algo.env_runner.trains(id)] or [0]
         counted = counted[:1] if scenario.symmetric else counted
         players = {
-            side: (teams if index in counted else last)[id].decide
-            for index, (side, id) in enumerate(zip(arena.teams, cast, strict=True))
+            side: (teams if index in counted else last)[id].step
+            for index, (side, id) in enumerate(zip(envs.teams, policies, strict=True))
         }
-        rollout, totals = (
-            Rollout(arena, players.__getitem__, [*players], episodes),
-            dict[str, float](),
-        )
-        while rollout.restart() or arena.running.any():
-            running = arena.running
+        rollout = Rollout(envs, players.__getitem__, [*players], episodes)
+        begun, played = (
+            dict[int, Counter[str]](),
+            list[Counter[str]](),
+        )  # In the order of their starts, which pairs them.
+        while (new := rollout.restart()) or envs.running.any():
+            begun |= {world: Counter[str]() for world in new}
+            played += [begun[world] for world in new]
             rollout.step()
-            for world in np.flatnonzero(running & ~arena.running).tolist():
-                for team in counted:
-                    for name, value in rollout.measures(world, team).items():
-                        totals[name] = totals.get(name, 0) + value / episodes
-        return totals
+            for world, team in product(rollout.ended, counted):
+                begun[world].update(rollout.measures(world, team))
+        return played
 
 
 def _player(side: str, spaces: Any, teams: Teams) -> str:

@@ -5,7 +5,7 @@ a body that only raises, so that the rest of a checkpoint opens and the user can
 """
 
 import dis
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import wraps
 from types import CodeType
@@ -19,15 +19,9 @@ _MARK = "<saved by another Python>"
 _met = False
 
 
-def guard_unpickling() -> None:
+def guarded(builtin_type: Callable[[str], Any]) -> Callable[[str], Any]:
     """Every route, Tune's own files included, gets its code objects from this one function."""
-    builtin_type = cloudpickle._builtin_type
-
-    @wraps(builtin_type)
-    def guarded(name: str) -> Any:
-        return _code if name == "CodeType" else builtin_type(name)
-
-    cloudpickle._builtin_type = guarded
+    return wraps(builtin_type)(lambda name: _code if name == "CodeType" else builtin_type(name))
 
 
 def is_stale(value: Any) -> bool:

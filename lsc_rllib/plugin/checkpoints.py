@@ -15,7 +15,6 @@ from typing import Any
 from pyarrow.fs import FileSystem
 from ray.rllib.algorithms import algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.policy import policy
 from ray.rllib.utils.checkpoints import get_checkpoint_info
 from ray.tune import Checkpoint, Tuner
 
@@ -55,20 +54,10 @@ def read(folder: Path, **options: Any) -> dict[str, Any]:
     found = [*folder.glob(STATE_FILE)] or sorted(folder.glob(f"checkpoint*/{STATE_FILE}"))
     if not found:
         raise ValueError(f"{folder} is not a checkpoint: it is not a folder with {STATE_FILE}.")
-    info = _checked_info(found[-1].parent)
+    info = checked_info(found[-1].parent)
     if "lsc_format" not in info and not found[-1].with_name(FILE_NAME).exists():
         raise ValueError(f"{folder} is not a checkpoint of LSC.")
     return algorithm.Algorithm._checkpoint_info_to_algorithm_state(info, **options)
-
-
-def upgrade(state: dict[str, Any]) -> dict[str, Any]:
-    """A state in today's format. Format 1 had no part of our own."""
-    if "lsc" in state:
-        return state
-    policies, steps = state["worker"]["policy_states"], state["counters"]["num_env_steps_sampled"]
-    learner = {"replay": [], "held": steps, "collected": steps, "owed": 0.0, "losses": {}}
-    ours = {"policies": policies, "learners": dict.fromkeys(policies, learner)}
-    return state | {"lsc": ours | {"episodes": [], "time_total": 0.0}}
 
 
 def with_own_code(state: dict[str, Any], config: AlgorithmConfig) -> dict[str, Any]:
@@ -90,7 +79,7 @@ def with_own_code(state: dict[str, Any], config: AlgorithmConfig) -> dict[str, A
         saved = policy["policy_spec"]["config"]
         role = saved["model"]["custom_model_config"]
         if is_stale(role):
-            role = role | {"parts": role["parts"] | config.recipe().parts()}
+            role = role | {"parts": role["parts"] | config.parts()}
         fresh = {key: config.to_dict()[key] for key, value in saved.items() if is_stale(value)}
         fresh["model"] = saved["model"] | {"custom_model_config": role}
         spec = policy["policy_spec"] | {"config": saved | fresh}
@@ -100,21 +89,19 @@ def with_own_code(state: dict[str, Any], config: AlgorithmConfig) -> dict[str, A
     return state | {"worker": worker}
 
 
-def guard_rllib() -> None:
-    """Ray's own ways of opening a checkpoint or a study fail before they reach our code."""
-    algorithm.get_checkpoint_info = policy.get_checkpoint_info = _checked_info
-    restore = Tuner.restore.__func__
+def restore_from_anywhere(restore: Callable[..., Tuner]) -> Any:
+    """`Tuner.restore`, for any local path."""
 
     @wraps(restore)
-    def restore_from_anywhere(cls: type, path: str | Path, *args: Any, **options: Any) -> Tuner:
+    def located(cls: type, path: str | Path, *args: Any, **options: Any) -> Tuner:
         if "://" not in str(path) and not options.get("storage_filesystem"):
             path = locate(path).path
         return restore(cls, path, *args, **options)
 
-    Tuner.restore = classmethod(restore_from_anywhere)
+    return classmethod(located)
 
 
-def _checked_info(place: Place, filesystem: FileSystem | None = None) -> dict[str, Any]:
+def checked_info(place: Place, filesystem: FileSystem | None = None) -> dict[str, Any]:
     """RLlib's `get_checkpoint_info`, for any local path, with the causes of failure named."""
     if filesystem or not isinstance(place, str | Path) or "://" in str(place):
         return get_checkpoint_info(place, filesystem)

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.learning.rollout import MOST_EPISODES
 from lsc_rllib.options import Options, unknown
 
 _RLLIB = frozenset(vars(AlgorithmConfig()))
-# RLlib's keys that have an effect, beside those of the recipe and of the ranges below.
+# RLlib's keys that have an effect, beside those of the hyperparameters and of the ranges below.
 _READ = """
     env env_config env_runner_cls callbacks_class policies policy_mapping_fn policies_to_train
     callbacks_on_algorithm_init callbacks_on_env_runners_recreated callbacks_on_checkpoint_loaded
@@ -120,7 +120,7 @@ def check_section(name: str, section: Any, known: Collection[str] | None = None)
 
 def is_read(key: str) -> bool:
     """For a key of RLlib's or of ours, as an attribute of the config."""
-    theirs = key in _RLLIB and key not in Recipe.model_fields
+    theirs = key in _RLLIB and key not in Hyperparameters.model_fields
     return not theirs or key in (*_READ, *_Ranges.model_fields, *_Runners.model_fields)
 
 

@@ -4,20 +4,21 @@ import os
 from collections.abc import Iterable, Mapping
 from inspect import signature
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.callbacks import make_multi_callbacks
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
-from lsc_rllib.catalog.methods import METHODS, make_recipe
+from lsc_rllib.catalog.methods import hyperparameters_for
 from lsc_rllib.envs.adapter import PositionFn
 from lsc_rllib.envs.sides import TeamFn, Teams, check_teams
-from lsc_rllib.learning.recipe import Recipe
-from lsc_rllib.options import look_up, resolve, without
+from lsc_rllib.learning.hyperparameters import Hyperparameters
+from lsc_rllib.migrations import upgrade_settings
+from lsc_rllib.networks.architecture import Parts
+from lsc_rllib.options import resolve, without
 from lsc_rllib.plugin.bytecode import refuse_stale
-from lsc_rllib.plugin.casting import policy_specs
 from lsc_rllib.plugin.checks import (
     IN_EVALUATION,
     check_section,
@@ -26,18 +27,26 @@ from lsc_rllib.plugin.checks import (
     unknown_key,
 )
 from lsc_rllib.plugin.envs import is_built_in
+from lsc_rllib.plugin.methods import find_method
 from lsc_rllib.plugin.model import LSCModel
+from lsc_rllib.plugin.policy_mapping import policy_specs
 from lsc_rllib.plugin.resources import learner_cpus
 from lsc_rllib.plugin.worker import LockstepWorker
 
-_OWN = ("method", "preset", "initial_team", "store_buffer_in_checkpoints", *Recipe.model_fields)
+_OWN = (
+    "method",
+    "preset",
+    "initial_team",
+    "store_buffer_in_checkpoints",
+    *Hyperparameters.model_fields,
+)
 _GAME = ("position_fn", "team_fn", "teams", "max_episode_steps")
 _SAMPLING = ("num_envs_per_env_runner", "rollout_fragment_length")
 _ALWAYS_WRITTEN = (
     *("env", "env_config", "teams", "method", "preset", "seed", "num_env_runners", *_SAMPLING),
     "min_sample_timesteps_per_iteration",
 )
-_DERIVED = (*Recipe.model_fields, "num_cpus_for_main_process")
+_DERIVED = (*Hyperparameters.model_fields, "num_cpus_for_main_process")
 _ADDED_BY_RAY = (
     "class",
     "__stdout_file__",
@@ -49,17 +58,17 @@ _ADDED_BY_RAY = (
 
 
 class LSCConfig(AlgorithmConfig):
-    """RLlib's config, plus `method`, `preset` and the settings of a `Recipe`.
+    """RLlib's config, plus `method`, `preset` and the settings of a `Hyperparameters`.
 
-    A recipe setting that was never set is looked up when read, in the environment's defaults and
+    A hyper setting that was never set is looked up when read, in the environment's defaults and
     then the preset, so the order of calls does not matter. `freeze` writes them all down, and
     `settle` does so again once more is known.
     """
 
-    def __init__(self, algo_class: type | None = None) -> None:
-        from lsc_rllib.plugin.algorithm import LSC  # It imports this module.
+    algorithm: ClassVar[type]  # `LSC`, which sets it.
 
-        super().__init__(algo_class=algo_class or LSC)
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or self.algorithm)
         for key in _DERIVED:
             self.__dict__.pop(key, None)
         self.method = "lsc"
@@ -95,21 +104,27 @@ class LSCConfig(AlgorithmConfig):
         self.evaluation_config = {"explore": False}
 
     def __getattr__(self, key: str) -> Any:
-        if key in Recipe.model_fields:
-            return self.recipe().settings()[key]
+        if key in Hyperparameters.model_fields:
+            return self.hyperparameters().settings()[key]
         if key == "num_cpus_for_main_process":
             return learner_cpus(self.runner_resources()["CPU"])
         raise AttributeError(f"{type(self).__name__} has no setting {key!r}.")
 
-    def recipe(self) -> Recipe:
-        return make_recipe(self.preset, self.env, _of_recipe(vars(self)))
+    def hyperparameters(self) -> Hyperparameters:
+        return hyperparameters_for(self.preset, self.env, _hyperparameters_in(vars(self)))
+
+    def parts(self) -> Parts:
+        """The user's own code in the network."""
+        return {**find_method(self.method).parts, **self.hyperparameters().parts()}
 
     def settle(self, asked: Mapping[str, Any], task: str | None, steps: int | None = None) -> None:
-        """Write down the recipe for this task and length, given what the user `asked` for."""
-        self.__dict__.update(make_recipe(self.preset, task, _of_recipe(asked), steps).settings())
+        """Write down the hyperparameters for this task and length, and what was `asked` for."""
+        self.__dict__.update(
+            hyperparameters_for(self.preset, task, _hyperparameters_in(asked), steps).settings()
+        )
 
     def given(self) -> dict[str, Any]:
-        """What `update_from_dict` needs, beside the recipe's defaults, to make this config."""
+        """What `update_from_dict` needs, beside the preset, to make this config."""
         default, given = vars(type(self)()), {key: self[key] for key in _ALWAYS_WRITTEN}
         for key, value in vars(self).items():
             ours = key in _DERIVED or (key in default and key[0] != "_" and is_read(key))
@@ -140,7 +155,7 @@ class LSCConfig(AlgorithmConfig):
         return super().multi_agent(**settings)
 
     def training(self, **settings: Any) -> Self:
-        """Set `method`, `preset`, any recipe setting, or any of RLlib's own training settings."""
+        """Set `method`, `preset`, any hyperparameter, or any of RLlib's own training settings."""
         known = [*_OWN, *signature(super().training).parameters]
         for key in settings.keys() - known:
             raise unknown_key("training setting", key, known)
@@ -167,8 +182,7 @@ class LSCConfig(AlgorithmConfig):
     def validate(self) -> None:
         self._check_keys(vars(self))
         refuse_stale(self._own_code())
-        look_up("method", self.method, METHODS)
-        self.recipe().parts()
+        self.parts()
         check_settings(self, type(self)())
         if check_teams(self.teams) and self.team_fn:
             raise ValueError("teams and team_fn both say who is on which side. Set only one.")
@@ -238,7 +252,7 @@ class LSCConfig(AlgorithmConfig):
 
     def _fit_saved(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """A checkpoint's settings, less the GPUs and the RLlib keys that this machine lacks."""
-        fitted = upgrade_settings({k: saved[k] for k in saved.keys() & {*vars(self), *_DERIVED}})
+        fitted = stored_settings({k: saved[k] for k in saved.keys() & {*vars(self), *_DERIVED}})
         fitted["model"] = self.model | {"custom_model": saved["model"]["custom_model"]}
         if not torch.cuda.is_available():
             fitted |= {"num_gpus": 0, "num_gpus_per_env_runner": 0}
@@ -249,21 +263,21 @@ class LSCConfig(AlgorithmConfig):
         return anchor_paths(self.env_config, Path(os.getenv("TUNE_ORIG_WORKING_DIR", Path.cwd())))
 
 
-def upgrade_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a stored run, with the meaning that they had."""
+def stored_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a stored run, less any that have no effect and would be refused."""
 
     def name(key: str) -> str:
         return AlgorithmConfig._translate_special_keys(key, warn_deprecated=False)
 
-    settings = {key: value for key, value in saved.items() if is_read(name(key))}
+    settings = {key: value for key, value in upgrade_settings(saved).items() if is_read(name(key))}
     if isinstance(overrides := settings.pop("evaluation_config", None), Mapping):
         kept = (key for key in overrides if name(key) in (*IN_EVALUATION, "multiagent"))
         settings["evaluation_config"] = {key: overrides[key] for key in kept}
-    return Recipe.defaults() | {"teams": None if saved.get("team_fn") else "by_name"} | settings
+    return settings
 
 
-def _of_recipe(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key in Recipe.model_fields}
+def _hyperparameters_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key in Hyperparameters.model_fields}
 
 
 def _imported(key: str, value: Any) -> Any:

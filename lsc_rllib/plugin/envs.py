@@ -172,8 +172,8 @@ class TeamEnv(BaseEnv):
 
     def __init__(self, config: Any, creator: Creator, env_config: Any) -> None:
         self.scenario = open_scenario(game_of(config), creator, env_config)
-        world = self.scenario.make_world()
-        self.teams = self.scenario.open_teams(world)
-        self.names, self.dimensions = world.names, world.dimensions
-        world.reset(np.random.default_rng(0))
-        self.measure_names = [*NAMES, *world.score(0)]
+        worlds = self.scenario.make_worlds(1)
+        self.teams = self.scenario.open_teams(worlds)
+        self.names, self.dimensions = worlds.names, worlds.dimensions
+        worlds.reset(0, np.random.default_rng(0))
+        self.measure_names = [*NAMES, *worlds.score(0, 0)]

@@ -2,22 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import Space
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
 
-from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.acting import act
 from lsc_rllib.networks.architecture import Architecture, Parts
-from lsc_rllib.networks.team_network import Chooser, Output, TeamNetwork
+from lsc_rllib.networks.team_network import Inputs, TeamNetwork, Values
 
 
 class LSCModel(TorchModelV2, nn.Module):
-    """Runs the weight generator, CBRP and the three message steps over a batch of teams.
-
-    Its observation is a packed `Agents`, its state is their heads, and its output an `Output`.
-    """
+    """Runs the weight generator, CBRP and the rounds of messages over a batch of teams."""
 
     def __init__(
         self,
@@ -36,20 +32,21 @@ class LSCModel(TorchModelV2, nn.Module):
         self.network = TeamNetwork(Architecture.parse(architecture), parts)
 
     def forward(
-        self, input_dict: dict[str, Any], state: list[np.ndarray], seq_lens: None
-    ) -> tuple[Output, list[np.ndarray]]:
-        output = self.network(
-            input_dict["obs"], state[0], input_dict["choose"], **input_dict["how"]
-        )
-        return output, [output.heads]
+        self, input_dict: dict[str, Any], state: list[Any], seq_lens: None
+    ) -> tuple[Any, list[Any]]:
+        """`Agents` and their `TeamState` give a `Decision`. A replayed step gives its `Values`."""
+        if isinstance(observed := input_dict["obs"], Inputs):
+            return self.network.values(observed), []
+        decision, after = act(self.network, observed, state[0], **input_dict["explore"])
+        return decision, [after]
+
+    def __call__(self, *arguments: Any) -> Any:
+        """RLlib's own keeps the output, and with it the graph of gradients, which stops a copy."""
+        answer, self._last_output = super().__call__(*arguments), None
+        return answer
+
+    def values(self, inputs: Inputs) -> Values:
+        return self({"obs": inputs})[0]
 
     def get_initial_state(self) -> list[Tensor]:
         return [torch.zeros(self._team_size, dtype=torch.bool)]
-
-    def run(
-        self, agents: Agents, heads: np.ndarray, choose: Chooser | None = None, **how: Any
-    ) -> Output:
-        """`TeamNetwork`'s call, by way of RLlib's."""
-        output, _ = self({"obs": agents, "choose": choose, "how": how}, [heads])
-        self._last_output = None  # RLlib's copy would keep the graph alive and stop a deepcopy.
-        return output

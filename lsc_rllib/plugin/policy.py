@@ -1,8 +1,9 @@
-"""The policy of a whole team: it acts, and learns from both losses."""
+"""The policy of a whole team: RLlib's face for acting and learning."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -15,13 +16,13 @@ from torch import Tensor
 
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.losses import td_losses
-from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
-from lsc_rllib.learning.player import Decision, decide
-from lsc_rllib.learning.recipe import Recipe
-from lsc_rllib.learning.replay import Transitions
+from lsc_rllib.learning.acting import Decision
+from lsc_rllib.learning.hyperparameters import Hyperparameters
+from lsc_rllib.learning.learner import Learner, make_optimizer
+from lsc_rllib.learning.objective import Objective
+from lsc_rllib.learning.state import TeamState
+from lsc_rllib.migrations import upgrade_policy
 from lsc_rllib.networks.architecture import Architecture
-from lsc_rllib.networks.channel import Mail
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.plugin.envs import team_spaces
 from lsc_rllib.plugin.model import LSCModel
@@ -37,14 +38,15 @@ class LSCPolicy(TorchPolicyV2):
     """One observation is a team's: `observations`, `positions` and `alive`, one row per agent."""
 
     model: LSCModel
+    objective: Objective  # The algorithm gives one to each policy that it trains.
 
     def __init__(self, observation_space: Space, action_space: Space, config: dict) -> None:
-        self.recipe = Recipe.parse(
-            {key: config[key] for key in config.keys() & Recipe.model_fields}
+        self.hyper = Hyperparameters.parse(
+            {key: config[key] for key in config.keys() & Hyperparameters.model_fields}
         )
-        self.role = role = config["model"]["custom_model_config"]  # See `casting`.
+        self.role = role = config["model"]["custom_model_config"]  # See `policy_mapping`.
         self.architecture = Architecture.parse(role["architecture"])
-        if "team_size" in role:  # A policy of format 1 comes with its spaces.
+        if "team_size" in role:  # Or else it comes with its spaces.
             team = self.architecture.spaces, role["team_size"], role["dimensions"]
             observation_space, action_space = team_spaces(*team)
         super().__init__(observation_space, action_space, config)
@@ -54,38 +56,34 @@ class LSCPolicy(TorchPolicyV2):
         self.target_model = deepcopy(self.model.eval()).requires_grad_(False)
         self._actor, self._stand_in = self.model, deepcopy(self.target_model)
         self._streams = Streams(config, config.get("worker_index", 0), config.get("__policy_id"))
-        # Listed once: walking the modules costs more than a small update's arithmetic.
-        self._online: list[Tensor] = list(self.model.parameters())
-        self._target: list[Tensor] = list(self.target_model.parameters())
-        self._matrices = hidden_matrices(self.model.network.q) if self.recipe.muon else []
+        self.learner = Learner(self.model.network, self.target_model.network, *self._optimizers)
 
     def optimizer(self) -> torch.optim.Optimizer:
-        """One parameter group for each network."""
-        groups = [{"params": part.parameters()} for part in self.model.network.children()]
-        return torch.optim.Adam(groups, lr=self.recipe.lr, fused=True)
+        return make_optimizer(self.model.network, self.hyper.lr)
 
     @property
     def epsilon(self) -> float:
-        return self.recipe.epsilon_at(self.global_timestep)
+        return self.hyper.epsilon_at(self.global_timestep)
 
     @property
     def schedule(self) -> dict[str, Any]:
-        return {key: getattr(self.recipe, key) for key in SCHEDULE}
+        return {key: getattr(self.hyper, key) for key in SCHEDULE}
 
     def reschedule(self, schedule: Mapping[str, Any]) -> None:
-        self.recipe = self.recipe.model_copy(update=schedule)
+        self.hyper = self.hyper.model_copy(update=schedule)
         self.config.update(schedule)
+        if hasattr(self, "objective"):
+            self.objective.hyper = self.hyper
 
     def own_settings(self) -> dict[str, Any]:
         """What makes another like it, in the same run."""
-        return self.recipe.settings() | {"model": {"custom_model_config": self.role}}
+        return self.hyper.settings() | {"model": {"custom_model_config": self.role}}
 
-    def decide(
-        self, agents: Agents, previous_heads: np.ndarray, explore: bool, mail: Mail = ()
-    ) -> Decision:
+    def act(self, agents: Agents, state: TeamState, explore: bool) -> tuple[Decision, TeamState]:
         rng = self._streams.get("exploration", self.global_timestep)
-        epsilon, size = self.epsilon if explore else 0, self.architecture.message_bytes
-        return decide(self._actor.run, size, agents, previous_heads, rng, mail, epsilon)
+        how = {"rng": rng, "epsilon": self.epsilon if explore else 0}
+        decision, (state,) = self._actor({"obs": agents, "explore": how}, [state])
+        return decision, state
 
     def compute_actions(
         self,
@@ -106,7 +104,7 @@ class LSCPolicy(TorchPolicyV2):
         )
         heads = np.asarray(state_batches[0], bool) if state_batches else np.zeros_like(alive)
         explore = self.config["explore"] if explore is None else explore
-        decision = self.decide(agents, heads[alive], explore)
+        decision, _ = self.act(agents, TeamState(agents.keys, heads[alive]), explore)
 
         def unpack(packed: np.ndarray) -> np.ndarray:
             padded = np.zeros_like(alive, packed.dtype)
@@ -122,52 +120,17 @@ class LSCPolicy(TorchPolicyV2):
         state = [input_dict["state_in_0"]] if "state_in_0" in input_dict else None
         return self.compute_actions(input_dict["obs"], state, explore=explore)
 
-    def loss(
-        self, model: LSCModel, dist_class: None, train_batch: Transitions
-    ) -> dict[str, Tensor]:
+    def loss(self, model: LSCModel, dist_class: None, train_batch: Any) -> dict[str, Tensor]:
         rng = self._streams.get("channel", self.global_timestep)
-        return td_losses(model.run, self.target_model.run, train_batch, self.recipe.double_q, rng)
+        return self.objective.losses(model, self.target_model, train_batch, rng)
 
-    def learn_on_batch(self, batch: Transitions) -> dict[str, float]:
-        """One update of both networks and their targets."""
+    def learn_on_batch(self, batch: Any) -> dict[str, float]:
         stats: dict[str, float] = {}
         self.callbacks.on_learn_on_batch(policy=self, train_batch=batch, result=stats)
-        with self._learning():
-            losses = self.loss(self.model, None, batch)
-        stats |= {name: loss.item() for name, loss in losses.items()}
-        if not all(np.isfinite(stats[name]) for name in losses):
-            raise FloatingPointError(f"Training has diverged ({stats}). Try a lower lr.")
-
-        (optimizer,) = self._optimizers
-        torch.autograd.backward(list(losses.values()))
-        for group in optimizer.param_groups:
-            group["lr"] = self.recipe.lr_at(self.global_timestep)
-            if self.recipe.grad_clip:  # Apart, or one loss would scale the other's gradient.
-                clip(group["params"], self.recipe.grad_clip)
-        step(optimizer, self._matrices)
-        for parameter in self._online:
-            parameter.grad = None
-        with torch.no_grad():
-            torch._foreach_lerp_(self._target, self._online, self.recipe.tau)  # Eq. 4
+        losses = partial(self.loss, self.model, None, batch)
+        stats |= self.learner.update(losses, self.hyper, self.global_timestep)
         self.num_grad_updates += 1
         return stats
-
-    @contextmanager
-    def _learning(self) -> Iterator[None]:
-        """A user's dropout and batch norm act as in training here, and nowhere else."""
-        if not self.architecture.custom:  # Switching modes takes longer than a small update.
-            yield
-            return
-        self.model.train()
-        try:
-            yield
-        finally:
-            self.model.eval()
-        for ours, target in zip(self.model.buffers(), self.target_model.buffers(), strict=True):
-            target.copy_(ours)
-
-    def is_sound(self) -> bool:
-        return all(each.isfinite().all() for each in self._online)
 
     @contextmanager
     def held_still(self) -> Iterator[None]:
@@ -194,15 +157,17 @@ class LSCPolicy(TorchPolicyV2):
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        state = _own_optimizer(state)
-        # RLlib would swap in the saved config, with its `explore` and `lr`.
-        saved = state.pop("policy_spec")["config"]["model"]["custom_model_config"]
+        saved = state["policy_spec"]["config"]["model"]["custom_model_config"]
         self.architecture.check_same_network(saved["architecture"])
+        state = upgrade_policy(_own_optimizer(state), [*dict(self.model.named_parameters())])
+        del state[
+            "policy_spec"
+        ]  # RLlib would swap in the saved config, with its `explore` and `lr`.
         super().set_state(state)
         self.num_grad_updates: int = state["num_grad_updates"]
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}
         self.target_model.load_state_dict(weights)
-        self._streams.set_state(state.get("streams", {}))
+        self._streams.set_state(state["streams"])
 
 
 def _living(observations: Any, alive: np.ndarray, spaces: Spaces) -> list[Any]:

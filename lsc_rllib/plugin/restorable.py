@@ -1,7 +1,7 @@
 """Every way in which RLlib saves and restores an algorithm, brought to one."""
 
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -9,7 +9,9 @@ from typing import Any, Self
 from pyarrow.fs import FileSystem, LocalFileSystem, copy_files
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.evaluation.metrics import RolloutMetrics
 
+from lsc_rllib.migrations import upgrade_checkpoint
 from lsc_rllib.plugin import checkpoints
 from lsc_rllib.plugin.bytecode import is_stale
 from lsc_rllib.plugin.checkpoints import Place, locate
@@ -20,6 +22,8 @@ class Restorable(Algorithm):
 
     _iteration: int
     _time_total: float
+    _episode_history: list[RolloutMetrics]
+    objectives: dict[str, Any]
 
     def save(self, checkpoint_dir: str | Path | None = None) -> Any:
         if "://" in str(checkpoint_dir):
@@ -87,6 +91,37 @@ class Restorable(Algorithm):
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.__setstate__(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state, with_replay = super().__getstate__(), self.config.store_buffer_in_checkpoints
+        return state | {
+            # Under Tune our class is one that Ray made, which would be pickled as bytecode.
+            "algorithm_class": getattr(self, "__ray_actor_class__", type(self)),
+            "counters": copy(self._counters),
+            "lsc": {
+                "policies": state["worker"]["policy_states"],
+                "learners": {
+                    id: each.get_state(with_replay) | {"losses": self._losses[id]}
+                    for id, each in self.objectives.items()
+                },
+                "episodes": [episode._asdict() for episode in self._episode_history],
+                "time_total": self._time_total,
+            },
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        ours, wanted = upgrade_checkpoint(state)["lsc"], state["worker"]["policy_states"]
+        for id in self.env_runner.policy_map.keys() - wanted.keys():
+            raise ValueError(f"The checkpoint has no policy {id!r}, only {[*wanted]}.")
+        worker = state["worker"] | {"policy_states": {id: ours["policies"][id] for id in wanted}}
+        state = state | {"worker": worker, "counters": copy(state["counters"])}
+        super().__setstate__(checkpoints.with_own_code(state, self.config))
+        self.objectives = {}
+        for id in self._current_objectives().keys() & ours["learners"].keys():
+            self.objectives[id].set_state(ours["learners"][id])
+            self._losses[id] |= ours["learners"][id]["losses"]
+        self._episode_history = [RolloutMetrics(**episode) for episode in ours["episodes"]]
+        self._time_total = ours["time_total"]
 
     def _fill_checkpoint(self, folder: Path) -> None:
         super().save_checkpoint(str(folder))

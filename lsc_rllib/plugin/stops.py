@@ -1,12 +1,11 @@
 """How long a Tune trial will run, which Tune does not tell it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from functools import wraps
 from math import ceil
 from typing import Any
 
-from ray.tune.experiment.trial import TRIAL_INFO, _TrialInfo
+from ray.tune.experiment.trial import TRIAL_INFO
 from ray.tune.utils import flatten_dict
 
 STEPS = "num_env_steps_sampled_lifetime"
@@ -17,12 +16,10 @@ _GROWING = (
 )
 
 
-def pass_stops_on(trainable: type) -> None:
-    """Have Tune hand each trial of this class its `stop`."""
-    make = _TrialInfo.__init__
+def with_stop(make: Callable[..., None], trainable: type) -> Callable[..., None]:
+    """`_TrialInfo.__init__`, which also hands each trial of this class its `stop`."""
 
-    @wraps(make)
-    def with_stop(info: _TrialInfo, trial: Any) -> None:
+    def init(info: Any, trial: Any) -> None:
         make(info, trial)
         if issubclass(trial.get_trainable_cls(), trainable):
             info.stop = dict(trial.stopping_criterion)
@@ -32,7 +29,7 @@ def pass_stops_on(trainable: type) -> None:
                     "for the run's length, or env_runners/episode_len_mean for an episode's."
                 )
 
-    _TrialInfo.__init__ = with_stop
+    return init
 
 
 def stop_of(config: Any) -> dict[str, float]:

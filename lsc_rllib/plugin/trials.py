@@ -6,7 +6,6 @@ from contextlib import suppress
 from logging import getLogger
 from pathlib import Path
 from shutil import rmtree
-from threading import Event
 from time import monotonic
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -32,10 +31,10 @@ class Trial(NamedTuple):
 @patch.dict(os.environ, TUNE_DISABLE_SIGINT_HANDLER="1")  # Tune's would kill trials as they save.
 @patch.object(getLogger("ray.tune.tune"), "disabled", True)  # Its advice on resuming is wrong here.
 @patch.object(getLogger("ray.tune.analysis.experiment_analysis"), "disabled", True)
-def run_trials(trials: Sequence[Trial], folder: Path, stop: Event) -> None:
+def run_trials(trials: Sequence[Trial], folder: Path, stop: Sequence[int]) -> None:
     """As many at once as there is room for. `folder` is scratch space that every node sees.
 
-    Once `stop` is set, it waits for the work under way to wind up, and raises KeyboardInterrupt.
+    Once `stop` holds a signal, it waits for the work under way, and raises KeyboardInterrupt.
     """
     rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -80,7 +79,7 @@ class _Stopped(Exception):
 
 
 class _Relay(tune.Callback):
-    def __init__(self, trials: Sequence[Trial], stop: Event, flag: Path) -> None:
+    def __init__(self, trials: Sequence[Trial], stop: Sequence[int], flag: Path) -> None:
         self._trials, self._stop, self._flag, self.ended = trials, stop, flag, 0
         self._under_way: set[int] = set()  # Those that began before the flag was raised.
         self._deadline: float | None = None
@@ -94,14 +93,14 @@ class _Relay(tune.Callback):
 
     def on_trial_complete(self, *, trial: Any, **_: Any) -> None:
         self._under_way.discard(trial.config["index"])
-        if not self._stop.is_set():
+        if not self._stop:
             self._trials[trial.config["index"]].on_end()
             self.ended += 1
 
     on_trial_error = on_trial_complete
 
     def on_step_end(self, **_: Any) -> None:
-        if self._stop.is_set():
+        if self._stop:
             self._flag.touch()
             self._deadline = self._deadline or monotonic() + _SAVE_SECONDS
             if not self._under_way or monotonic() > self._deadline:

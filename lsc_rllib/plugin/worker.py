@@ -13,14 +13,14 @@ from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, MultiAgentBatch, SampleBatch
 
-from lsc_rllib.envs.arena import Arena
+from lsc_rllib.envs.vector import VectorEnv
+from lsc_rllib.learning.acting import Actor
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.measures import Measures
-from lsc_rllib.learning.player import Decider
 from lsc_rllib.learning.rollout import Rollout
 from lsc_rllib.options import unknown
-from lsc_rllib.plugin.casting import policy_of
 from lsc_rllib.plugin.envs import TeamEnv
+from lsc_rllib.plugin.policy_mapping import policy_of
 from lsc_rllib.plugin.seeds import Purpose, Streams
 
 
@@ -122,8 +122,8 @@ class _Sampler:
         self._worker, self._explore = worker, explore
         self._episodes: dict[int, tuple[EpisodeV2, int]] = {}  # With the team that is reported.
         count = int(min(worker.config.num_envs_per_env_runner, episodes))
-        arena = Arena(worker.env.scenario, count, rng)
-        self._rollout = Rollout(arena, self._decider, [*arena.teams], episodes)
+        envs = VectorEnv(worker.env.scenario, count, rng)
+        self._rollout = Rollout(envs, self._actor, [*envs.teams], episodes)
 
     def step(self) -> list[tuple[str, Frames]]:
         rollout = self._rollout
@@ -135,7 +135,7 @@ class _Sampler:
             episode.total_env_steps += 1
             episode.total_reward = returns[team][world]
             self._call("on_episode_step", world, episode)
-            if not rollout.arena.running[world]:
+            if not rollout.envs.running[world]:
                 self._finish(world)
         return frames
 
@@ -147,14 +147,13 @@ class _Sampler:
         """The reported team's measures so far, in the episodes that have not ended."""
         return [self._rollout.measures(world, team) for world, (_, team) in self._episodes.items()]
 
-    def _decider(self, id: str) -> Decider:
+    def _actor(self, id: str) -> Actor:
         """A frozen policy plays greedily."""
-        return lambda agents, heads, _, mail: self._worker.get_policy(id).decide(
-            agents, heads, self._explore and self._worker.trains(id), mail
-        )
+        policy, explore = self._worker.get_policy(id), self._explore and self._worker.trains(id)
+        return lambda agents, state, _: policy.act(agents, state, explore)
 
     def _start(self, world: int) -> None:
-        worker, cast = self._worker, self._rollout.cast[:, world]
+        worker, chosen = self._worker, self._rollout.policies[:, world]
         policies, mapping = worker.policy_map, worker.policy_mapping_fn
         episode = EpisodeV2(world, policies, mapping, worker=worker)
         episode.total_env_steps, episode.id_ = 0, episode.episode_id  # The new API stack's name.
@@ -164,18 +163,18 @@ class _Sampler:
             if id not in policies:
                 raise unknown(f"policy for team {team},", id, [*policies])
             policies[id].architecture.spaces.check_same(spaces, f"Policy {id!r}", f"team {team}")
-            cast[index] = id
-        self._episodes[world] = episode, int(np.argmax([worker.trains(id) for id in cast]))
+            chosen[index] = id
+        self._episodes[world] = episode, int(np.argmax([worker.trains(id) for id in chosen]))
         self._call("on_episode_start", world, episode)
 
     def _finish(self, world: int) -> None:
         (episode, reported), rollout = self._episodes.pop(world), self._rollout
-        teams = {team: rollout.measures(world, i) for i, team in enumerate(rollout.arena.teams)}
+        teams = {team: rollout.measures(world, i) for i, team in enumerate(rollout.envs.teams)}
         episode.custom_metrics |= [*teams.values()][reported]
         for team, measures in teams.items() if len(teams) > 1 else ():
             episode.custom_metrics |= {f"{team}/{name}": value for name, value in measures.items()}
         self._call("on_episode_end", world, episode)
-        seats = zip(teams, rollout.cast[:, world], strict=True)
+        seats = zip(teams, rollout.policies[:, world], strict=True)
         self.finished.append(
             RolloutMetrics(
                 episode_length=episode.total_env_steps,

@@ -3,16 +3,15 @@
 import json
 import re
 from hashlib import sha256
-from math import inf
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from lsc_rllib.files import drafting
+from lsc_rllib.migrations import RESULT_FORMAT, upgrade_result
 from lsc_rllib.options import Options
 
-FORMAT = 2
 FOLDER = "results"
 EPISODES = 50  # In a run's test, by default.
 GAME_KEYS = ("env", "env_config", "teams", "team_fn", "position_fn", "max_episode_steps")
@@ -24,7 +23,7 @@ class Result(Options):
 
     model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="strings")
 
-    format: int = FORMAT
+    format: int = RESULT_FORMAT
     settings: dict[str, Any]  # By dotted key, all that shapes the result but the seed.
     # Digests: under GAME of this package and the environment, and by module of the user's other
     # parts. Empty if the code is unknown.
@@ -82,17 +81,6 @@ def _is_done(result: Result) -> bool:
 
 def _read(path: Path) -> Result:
     try:
-        entries = json.loads(path.read_bytes())
-        if entries["format"] > FORMAT:
-            raise ValueError(f"it has format {entries['format']}; upgrade lsc-rllib to read it")
-        return Result(**_from_format_1(entries) if entries["format"] == 1 else entries)
+        return Result(**upgrade_result(json.loads(path.read_bytes())))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"Cannot read the result {path}: {error}") from None
-
-
-def _from_format_1(entries: dict[str, Any]) -> dict[str, Any]:
-    """It names no code, and leaves the ratio of a team that lost nobody undefined."""
-    measures = entries.get("measures", {})
-    if measures.get("kills") and measures.get("deaths") == 0:
-        measures = measures | {"kill_death_ratio": inf}
-    return entries | {"format": FORMAT, "measures": measures}

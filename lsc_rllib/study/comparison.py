@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from tqdm import tqdm
@@ -18,7 +17,7 @@ from lsc_rllib.report.results import FOLDER, Result, read_results
 from lsc_rllib.report.tables import csv_files
 from lsc_rllib.study.grid import Job, jobs_of
 from lsc_rllib.study.runs import run
-from lsc_rllib.study.stopping import stop_requests
+from lsc_rllib.study.signals import interruption
 from lsc_rllib.study.training import BAR, alone_in
 
 REPORT_FILE = "report.html"
@@ -68,7 +67,7 @@ def compare(
             ensure_ray(address)
         wanted = [result for job in jobs for result in job.results]
         _retire_failures(wanted, out)
-        with stop_requests() as stop:  # After Ray has started, since it takes over SIGTERM.
+        with interruption() as stop:  # After Ray has started, since it takes over SIGTERM.
             try:
                 _make(lacking, out, stop)
             finally:
@@ -110,7 +109,7 @@ def _write_report(study: Study, out: Path) -> None:
     write_together(out, csv_files(study) | {REPORT_FILE: html(study)})
 
 
-def _make(jobs: Sequence[Job], out: Path, stop: Event) -> None:
+def _make(jobs: Sequence[Job], out: Path, stop: Sequence[int]) -> None:
     if not jobs:
         return
     reached, ended = [0] * len(jobs), {"done": 0, "failed": 0}

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
+from scipy.stats import binomtest
 
 from lsc_rllib.envs.sides import Teams
+from lsc_rllib.learning.hyperparameters import Code
 from lsc_rllib.learning.measures import summarise
-from lsc_rllib.learning.recipe import Code
 from lsc_rllib.report.results import EPISODES
 from lsc_rllib.study.match import Match, Source
 
@@ -67,9 +68,6 @@ def _interval(name: str, values: list[float]) -> list[float]:
     """Wilson's for the win rate, where Student's has no width at 0 and 1; else Student's."""
     n, mean = len(values), float(np.mean(values))
     if name == "win_rate":
-        prior = 1.96**2 / n
-        centre = (mean + prior / 2) / (1 + prior)
-        half = float(np.sqrt(prior * (mean * (1 - mean) + prior / 4))) / (1 + prior)
-        return [max(0.0, centre - half), min(1.0, centre + half)]
+        return [*map(float, binomtest(round(n * mean), n).proportion_ci(method="wilson"))]
     half = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)) if n > 1 else np.nan
     return [mean - half, mean + half]

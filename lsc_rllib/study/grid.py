@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.knock_out import KnockOut
 from lsc_rllib.networks.channel import Channel
-from lsc_rllib.options import Options, look_up
+from lsc_rllib.options import Options
+from lsc_rllib.plugin.methods import BUILT_IN, find_method
 from lsc_rllib.report.results import EPISODES, Result
 from lsc_rllib.settings import dotted, merge, nested
+from lsc_rllib.study.fingerprint import digest
 from lsc_rllib.study.identity import identity_of, whole
 from lsc_rllib.study.own_code import Fingerprinter
 from lsc_rllib.study.plan import plan_run
@@ -69,7 +70,9 @@ def jobs_of(settings: Mapping[str, Any]) -> list[Job]:
         asked, test = _split(merge(fixed, nested(dict(zip(axes, values, strict=True)))))
         plan = plan_run(asked, None, resume=False)
         identity = dict(identity_of(plan), episodes=own.episodes)
-        code, modules = fingerprint(plan.settings)
+        code, modules = fingerprint(plan.settings | dict(plan.config.parts()))
+        if (name := asked["method"]) not in BUILT_IN:  # It may be registered anew.
+            code = code | {f"method {name}": digest([str(find_method(name).method)])}
         for seed in own.seed:
             training = Result(settings=identity, code=code, seed=seed)
             job = jobs.setdefault(training.name, Job(asked | {"seed": seed}, training, [], modules))
@@ -93,7 +96,7 @@ def _split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     knock_out = given.knock_out
 
     if not (asked.get("topology") or asked.get("policies")):  # Or `method` does not tell.
-        method = look_up("method", asked["method"], METHODS).method
+        method = find_method(asked["method"]).method
         if method.topology == "none":
             trained = tested = {}
         if not method.has_heads:

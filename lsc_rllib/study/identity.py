@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from lsc_rllib.catalog.environments import with_files
 from lsc_rllib.catalog.teams import find_team
-from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import name_of, resolve
 from lsc_rllib.plugin.envs import is_built_in
@@ -23,7 +23,7 @@ from lsc_rllib.study.plan import Plan
 _MACHINE = ("num_cpus_for_main_process", "num_gpus")  # Where a run is made, not what it is.
 _SAMPLING = ("num_env_runners", "num_envs_per_env_runner", "rollout_fragment_length")
 # Settings that go unsaid at these values, which keeps labels and titles short.
-_SILENT = {key: value for key, value in dotted(Recipe.defaults()) if key not in PARTS}
+_SILENT = {key: value for key, value in dotted(Hyperparameters.defaults()) if key not in PARTS}
 _SILENT |= dict.fromkeys(GAME_KEYS) | {"env_config": {}}
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from lsc_rllib.catalog.environments import ENVIRONMENTS
 from lsc_rllib.catalog.teams import companions, load_team
-from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.knock_out import Fragile, KnockOut
 from lsc_rllib.envs.sides import Teams
+from lsc_rllib.envs.vector import VectorEnv
+from lsc_rllib.learning.acting import Actor, act_at_random
+from lsc_rllib.learning.hyperparameters import Code
 from lsc_rllib.learning.measures import Measures
-from lsc_rllib.learning.player import Decider, decide_at_random
-from lsc_rllib.learning.recipe import Code
 from lsc_rllib.learning.rollout import MOST_EPISODES, Rollout, Turn
 from lsc_rllib.options import name_of, unknown
 from lsc_rllib.plain import Missing, missing
@@ -57,21 +57,20 @@ class Match:
         )
         env = game["env"]
         scenario = open_scenario(game, find_creator(env), game["env_config"])
-        arena = Arena(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
-        side, players = _line_up(team, others, arena)
+        envs = VectorEnv(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
+        side, players = _line_up(team, others, envs)
         players[side] = team.with_channel(**channel or {})
         self._knock_out = KnockOut.parse(knock_out or {}, "knock_out key")
         if self._knock_out.heads and not team.network.architecture.has_heads:
             raise ValueError(f"{origin.method} has no heads to knock out. Set knock_out.agents.")
-        self._own, self._fragile = [*arena.teams].index(side), []
+        self._own = [*envs.teams].index(side)
         if self._knock_out:
-            self._fragile = [Fragile(world, self._own, self._knock_out) for world in arena.worlds]
-            arena.worlds = [*self._fragile]
-        deciders = {name: _decider(player, name, arena) for name, player in players.items()}
+            envs.worlds = self._fragile = Fragile(envs.worlds, self._own, self._knock_out)
+        actors = {name: _actor(player, name, envs) for name, player in players.items()}
 
-        self.team, self.arena, self.side, self.episodes = team, arena, side, episodes
-        self.rollout = Rollout(arena, deciders.__getitem__, [*arena.teams], episodes)
-        self.played_by: dict[str, list[Measures]] = {name: [] for name in arena.teams}
+        self.team, self.envs, self.side, self.episodes = team, envs, side, episodes
+        self.rollout = Rollout(envs, actors.__getitem__, [*envs.teams], episodes)
+        self.played_by: dict[str, list[Measures]] = {name: [] for name in envs.teams}
         self.played = self.played_by[side]
         strangers = {name: p for name, p in players.items() if name != side and p is not team}
         rivals = [f"{name}={_label(others.get(name) or p)}" for name, p in strangers.items()]
@@ -84,17 +83,14 @@ class Match:
 
     def step(self) -> Turn:
         """What the team saw and did."""
-        arena, was_running = self.arena, self.arena.running
         self.rollout.step()
         (turn,) = self.rollout.turns[self._own]
-        for world in np.flatnonzero(was_running & ~arena.running).tolist():
-            for index, played in enumerate(self.played_by.values()):
-                played.append(self.rollout.measures(world, index))
+        for index, played in enumerate(self.played_by.values()):
+            played += [self.rollout.measures(world, index) for world in self.rollout.ended]
         if self._knock_out:
-            agents, heads = turn.agents, turn.decision.leaders
-            due = arena.running & (arena.times == self._knock_out.step)
+            due = self.envs.running & (self.envs.times == self._knock_out.step)
             for world in np.flatnonzero(due).tolist():
-                self._fragile[world].knock_out(agents.ids[heads[agents.rows[heads] == world]])
+                self._fragile.knock_out(world, turn.agents.keys[turn.decision.graph.heads])
         self.rollout.restart()
         return turn
 
@@ -129,20 +125,20 @@ def _game(
 
 
 def _line_up(
-    team: Team, others: Mapping[str, Source], arena: Arena
+    team: Team, others: Mapping[str, Source], envs: VectorEnv
 ) -> tuple[str, dict[str, Team | None]]:
     """The side that `team` is measured on, and who plays each side; None plays at random."""
-    for name in others.keys() - arena.teams.keys():
-        raise unknown("team", name, arena.teams)
-    free = [name for name in arena.teams if name not in others]
+    for name in others.keys() - envs.teams.keys():
+        raise unknown("team", name, envs.teams)
+    free = [name for name in envs.teams if name not in others]
     if not free:
         raise ValueError("`others` leaves the team no side to play.")
     own = [name for name in free if name in team.origin.plays]
-    side, *_ = own + [name for name in free if arena.teams[name] == team.spaces] + free
+    side, *_ = own + [name for name in free if envs.teams[name] == team.spaces] + free
 
     players: dict[str, Team | None] = {}
-    for name in arena.teams:
-        source = team if name == side else others.get(name) or _partner(team, name, arena)
+    for name in envs.teams:
+        source = team if name == side else others.get(name) or _partner(team, name, envs)
         if isinstance(source, Team):
             players[name] = source
         else:
@@ -151,21 +147,21 @@ def _line_up(
     return side, players
 
 
-def _decider(player: Team | None, side: str, arena: Arena) -> Decider:
-    spaces, world = arena.teams[side], arena.worlds[0]
+def _actor(player: Team | None, side: str, envs: VectorEnv) -> Actor:
+    spaces, worlds = envs.teams[side], envs.worlds
     if player is None:
-        return partial(decide_at_random, spaces)
-    player.check_fits(spaces, f"team {side} of {arena.scenario.name}")
-    player.network.architecture.check_world(world.dimensions, len(world.names[side]))
-    return player.decide
+        return partial(act_at_random, spaces)
+    player.check_fits(spaces, f"team {side} of {envs.scenario.name}")
+    player.network.architecture.check_world(worlds.dimensions, len(worlds.names[side]))
+    return player.step
 
 
-def _partner(team: Team, side: str, arena: Arena) -> Source:
+def _partner(team: Team, side: str, envs: VectorEnv) -> Source:
     """Whoever played `side` in training, or in a symmetric game the team itself."""
     for file in companions(team.file).values() if team.file else ():
         if file != team.file and side in read_header(file).origin.plays:
             return file
-    if side in team.origin.plays or arena.scenario.symmetric:
+    if side in team.origin.plays or envs.scenario.symmetric:
         return team
     raise ValueError(f"Nobody plays team {side}. Set others.{side} to a team, or to random.")
 

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from lsc_rllib.options import Options
 from lsc_rllib.plain import missing
-from lsc_rllib.plugin.config import LSCConfig, upgrade_settings
+from lsc_rllib.plugin.config import LSCConfig, stored_settings
 from lsc_rllib.plugin.envs import find_creator, game_of, is_built_in, open_scenario
 from lsc_rllib.settings import merge, read_settings
 from lsc_rllib.study.training import SETTINGS_FILE
@@ -60,7 +60,7 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
             f"num_steps_sampled_before_learning_starts={wait}."
         )
     length = {} if steps == config.schedule_steps else {"steps": steps}
-    return Plan(config, steps, folder, given | config.recipe().settings() | length)
+    return Plan(config, steps, folder, given | config.hyperparameters().settings() | length)
 
 
 def _task(config: LSCConfig) -> str | None:
@@ -79,7 +79,7 @@ def _earlier_settings(folder: Path | None, asked: Mapping[str, Any]) -> dict[str
         if "env" not in asked:
             raise ValueError(f"There is no run to resume: {folder} has no {SETTINGS_FILE}.")
         return {}
-    earlier = {"preset": "fast"} | upgrade_settings(read_settings(folder / SETTINGS_FILE))
+    earlier = stored_settings(read_settings(folder / SETTINGS_FILE))
     for key in _IDENTITY:
         if key in asked and asked[key] != earlier.get(key) and not any(missing(earlier.get(key))):
             raise ValueError(f"The run in {folder} has {key}={earlier.get(key)}, not {asked[key]}.")

@@ -36,7 +36,7 @@ def run(job: Job, study: Path, report: Callable[[int], None]) -> None:
         algo = plan.config.build_algo()
         try:
             train(algo, plan.steps, folder, resume=True, report=report)
-            trained = [*algo.learners]
+            trained = [*algo.objectives]
         finally:
             algo.stop()
         for result in job.results:
@@ -59,7 +59,7 @@ def _match(
     result: Result, config: LSCConfig, trained: Collection[str], folder: Path
 ) -> tuple[Match, dict[str, str]]:
     """The test, and by side the policies in it that were not trained."""
-    parts, asked = config.recipe().parts(), nested(result.settings)
+    parts, asked = config.parts(), nested(result.settings)
     team, channel = load_team(folder, None, **parts), asked.get("test_channel", {})
     others: dict[str, Team] = {}
     for policy in companions(find_team(folder)):  # A side goes to another policy, if one played it.
@@ -81,13 +81,13 @@ def _play(match: Match, report: Callable[[], None]) -> dict[str, Any]:
     while not match.over:
         report()  # It raises if the study is to stop.
         *_, agents, decision = match.step()
-        if decision.election and decision.wiring:
+        if decision.election:
             teams, whole = len(agents.sizes), agents.sizes == size
             counts = (
                 np.bincount(agents.rows, each, teams)[whole].astype(int).tolist()
                 for each in (
-                    np.bincount(decision.leaders, minlength=len(agents.ids)),
-                    decision.wiring.load(),
+                    np.bincount(decision.graph.heads, minlength=len(agents.ids)),
+                    decision.graph.load(len(agents.ids)),
                 )
             )
             traffic.update(zip(*counts, strict=True))
@@ -106,7 +106,7 @@ def _outcome(
         measures["margin"] = measures["kills"] - measures["deaths"]
     against = ", ".join(f"{side}={policy}" for side, policy in frozen.items())
     return {
-        "opponent": match.arena.scenario.opponent_name or against or None,
+        "opponent": match.envs.scenario.opponent_name or against or None,
         "teams": teams,
         "rivals": rivals,
         "measures": {name: _kept(value) for name, value in measures.items()},
@@ -114,7 +114,7 @@ def _outcome(
 
 
 def _sizes(match: Match, teams: Sequence[str]) -> list[int]:
-    return [len(match.arena.worlds[0].names[team]) for team in teams]
+    return [len(match.envs.worlds.names[team]) for team in teams]
 
 
 def _curves(folder: Path, teams: Sequence[str], sizes: Sequence[int]) -> dict[str, Any]:

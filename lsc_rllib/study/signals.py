@@ -12,11 +12,10 @@ _GRACE, _RETRY = 1, 0.02  # Seconds.
 
 
 @contextmanager
-def interruption(may_stop: Callable[[], bool]) -> Iterator[list[int]]:
-    """The signals so far, for the block to heed.
+def interruption(may_stop: Callable[[], bool] = bool) -> Iterator[list[int]]:
+    """The signals so far, for the block to heed. They end it with KeyboardInterrupt.
 
-    If it is slow to, it gets KeyboardInterrupt as soon as it `may_stop`. A second Ctrl-C gives that
-    at once.
+    If it is slow to, that comes as soon as it `may_stop`, and after a second Ctrl-C at once.
     """
     signals, over, deadline = list[int](), Event(), 0.0
 
@@ -46,3 +45,5 @@ def interruption(may_stop: Callable[[], bool]) -> Iterator[list[int]]:
             presser.join()
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
+    if signals:
+        raise KeyboardInterrupt

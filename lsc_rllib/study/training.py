@@ -72,8 +72,6 @@ def train(
                 _rescue(algo, folder, error)
             raise
         _save(algo, folder, test=not signals)
-    if signals:
-        raise KeyboardInterrupt
     algo.check_trained()
 
 
@@ -112,7 +110,7 @@ class _Log(ExitStack):
         self._bar = self.enter_context(
             tqdm(total=steps, initial=algo.steps, disable=bool(report), **BAR)
         )
-        if any(learner.lost for learner in algo.learners.values()):
+        if any(each.lost for each in algo.objectives.values()):
             self._bar.set_postfix_str("refilling replay")
 
     def add(self, result: dict[str, Any]) -> None:

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from lsc_rllib.files import drafting
-from lsc_rllib.networks.team_network import Wiring
 from lsc_rllib.report.scenes import Scene
-from lsc_rllib.structure.chain import Chain
-from lsc_rllib.structure.clusters import Clusters
-from lsc_rllib.structure.links import AllPairs, Links
+from lsc_rllib.structure.graph import Round
+from lsc_rllib.structure.links import AllPairs
 from lsc_rllib.study.match import Match, Source
 
 MOST_STEPS = 2000  # A GIF is put together in memory.
@@ -43,17 +41,38 @@ def watch(
 
 
 def record(match: Match, steps: int) -> list[Scene]:
-    (world,), scenes = match.arena.worlds, list[Scene]()
-    if not world.dimensions:
+    worlds, scenes, one = match.envs.worlds, list[Scene](), np.ones(1, bool)
+    if not worlds.dimensions:
         raise ValueError("A picture needs positions: infos[agent]['position'], or position_fn.")
     while not match.over and len(scenes) < steps:
-        teams = {name: _flat(world.observe(i).positions) for i, name in enumerate(world.teams)}
-        own, landmarks = teams.pop(match.side), world.landmarks()
+        teams = {
+            name: _flat(worlds.observe(i, one).positions) for i, name in enumerate(worlds.teams)
+        }
+        own, landmarks = teams.pop(match.side), worlds.landmarks(0)
         decision = match.step().decision
-        wiring, heads = decision.wiring, decision.leaders
-        messages = int(wiring.load().sum()) if wiring else 0
-        links = _links(wiring)
-        scenes.append(Scene(own, decision.weights, heads, *links, messages, teams, landmarks))
+        graph, links = (
+            decision.graph,
+            np.concatenate([np.zeros((0, 2), int), *map(_pairs, decision.graph.rounds)]),
+        )
+        links = np.unique(np.sort(links), axis=0)
+        between_heads = np.isin(links, graph.heads).all(axis=1)
+        kinds = (
+            each[:: len(each) // _MOST_LINKS + 1]
+            for each in (links[~between_heads], links[between_heads])
+        )
+        messages = int(graph.load(len(own)).sum())
+        scenes.append(
+            Scene(
+                own,
+                decision.weights,
+                graph.heads,
+                next(kinds),
+                next(kinds),
+                messages,
+                teams,
+                landmarks,
+            )
+        )
     return scenes
 
 
@@ -61,29 +80,13 @@ def _flat(positions: np.ndarray) -> np.ndarray:
     return np.pad(positions[:, :2], [(0, 0), (0, max(0, 2 - positions.shape[1]))])
 
 
-def _links(wiring: Wiring | None) -> tuple[np.ndarray, np.ndarray]:
-    """[E, 2] agents that talk, and [K, 2] heads that do."""
-    none = np.zeros((0, 2), int)
-    match wiring:
-        case None:
-            return none, none
-        case Clusters():
-            members = np.column_stack([wiring.up.senders, wiring.heads[wiring.up.receivers]])
-            return _distinct(members), wiring.heads[_pairs(wiring.across)]
-        case Chain():
-            groups = [wave.agents[_pairs(wave.links)] for wave in wiring.waves]
-            return _distinct(np.concatenate([none, *groups])), none
-    return _pairs(wiring.links), none
-
-
-def _pairs(links: Links | AllPairs) -> np.ndarray:
-    if isinstance(links, AllPairs) and links.num_groups == 1:
-        n = len(links.groups)
-        if n * (n - 1) > 2 * _MOST_LINKS:  # Never listed in full.
-            return _distinct(np.random.default_rng(0).integers(n, size=(_MOST_LINKS, 2)))
-    return _distinct(np.column_stack(links.listed()[:2]))
-
-
-def _distinct(pairs: np.ndarray) -> np.ndarray:
-    pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
-    return pairs[:: len(pairs) // _MOST_LINKS + 1]
+def _pairs(round: Round) -> np.ndarray:
+    n = len(round.senders)
+    if (
+        isinstance(round.links, AllPairs)
+        and round.links.num_groups == 1
+        and n * (n - 1) > 2 * _MOST_LINKS
+    ):
+        drawn = round.senders[np.random.default_rng(0).integers(n, size=(_MOST_LINKS, 2))]
+        return drawn[drawn[:, 0] != drawn[:, 1]]  # Too many to list.
+    return round.pairs()

@@ -6,22 +6,20 @@ from gymnasium import spaces
 from toy import IMAGE, NESTED, Toy
 
 from lsc_rllib.envs.adapter import adapt
-from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.spaces import Spaces
-from lsc_rllib.learning.player import decide_at_random
+from lsc_rllib.envs.vector import VectorEnv
+from lsc_rllib.learning.acting import act_at_random
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.learning.rollout import Rollout
 
 
 def play(make, team_fn="by_name"):
     """Each team's frames of one episode, played at random."""
-    arena = Arena(adapt("toy", make, None, team_fn), 1, np.random.default_rng(0))
-    rollout = Rollout(
-        arena, lambda team: partial(decide_at_random, arena.teams[team]), [*arena.teams]
-    )
+    envs = VectorEnv(adapt("toy", make, None, team_fn), 1, np.random.default_rng(0))
+    rollout = Rollout(envs, lambda team: partial(act_at_random, envs.teams[team]), [*envs.teams])
     rollout.restart()
-    teams = {team: [] for team in arena.teams}
-    while arena.running.any():
+    teams = {team: [] for team in envs.teams}
+    while envs.running.any():
         for team, frames in rollout.step():
             teams[team].append(frames)
     return teams

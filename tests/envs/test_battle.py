@@ -7,10 +7,10 @@ from helpers import random_agents
 
 from lsc_rllib import evaluate, make_env
 from lsc_rllib.catalog.environments import make_scenario
-from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.battle import ATTACKS, LARGE_PERCEPTION, SMALL_PERCEPTION, STOCK, Battle
 from lsc_rllib.envs.discs import disc
 from lsc_rllib.envs.scripted import Chaser, Pool
+from lsc_rllib.envs.vector import VectorEnv
 
 RIGHT, LEFT, UP, STAY = (1, 0), (-1, 0), (0, -1), (0, 0)
 
@@ -115,15 +115,15 @@ def test_the_engines_own_seed_differs_between_seeds_and_between_worlds():
 @pytest.mark.parametrize("name", ["battle_large_perception", "battle_small_perception"])
 def test_views_lose_nothing_of_the_engines_observations(name):
     rng = np.random.default_rng(0)
-    arena = Arena(make_scenario(name, {"opponent": "chaser"}), 1, rng)
-    arena.reset(0)
-    (world,), levels = arena.worlds, set()
-    while arena.running[0]:
+    envs = VectorEnv(make_scenario(name, {"opponent": "chaser"}), 1, rng)
+    envs.reset(0)
+    (world,), levels = envs.worlds.games, set()
+    while envs.running[0]:
         for team, spaces in enumerate(world.teams.values()):
             raw = world._grid.get_observation(world._handles[team])[0][world._alive[team]]
             assert np.abs(spaces.decode(world.observe(team).views) - raw).max() < 1e-5
             levels |= set(np.unique(raw.round(3)))
-        arena.step([rng.integers(arena.teams["red"].actions, size=world.living(0))])
+        envs.step([rng.integers(envs.teams["red"].actions, size=world.living(0))])
     assert len(levels) > 20
 
 
@@ -175,7 +175,7 @@ def test_the_engine_is_silent_and_leaves_the_thread_count_alone(monkeypatch):
 @pytest.mark.parametrize("env", ["battle_large_perception", "battle_v4", "battlefield_v5"])
 def test_red_starts_on_the_side_that_is_asked_for(env):
     def sides(side):
-        world, found = make_scenario(env, {"side": side}).make_world(), set()
+        world, found = make_scenario(env, {"side": side}).make_worlds(1).games[0], set()
         for seed in range(8):
             world.reset(np.random.default_rng(seed))
             red, blue = (world.observe(team).positions[:, 0].mean() for team in (0, 1))

@@ -7,11 +7,11 @@ from pettingzoo.test import parallel_api_test
 
 from lsc_rllib import magent_positions, make_env
 from lsc_rllib.catalog.environments import make_scenario
-from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.battle import STOCK
 from lsc_rllib.envs.scripted import Chaser
 from lsc_rllib.envs.stock import STOCK_GAMES
-from lsc_rllib.learning.player import decide_at_random
+from lsc_rllib.envs.vector import VectorEnv
+from lsc_rllib.learning.acting import act_at_random
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.learning.rollout import Rollout
 
@@ -41,7 +41,7 @@ def stock_env(name, **options):
 def test_observations_and_rewards_are_stocks(name, minimap_mode, extra_features):
     options = SMALL.get(name, {}) | {"minimap_mode": minimap_mode, "extra_features": extra_features}
     stock, observations = stock_env(name, **options)
-    world, rng = make_scenario(name, options).make_world(), np.random.default_rng(0)
+    world, rng = make_scenario(name, options).make_worlds(1).games[0], np.random.default_rng(0)
     world.reset(Fixed())
     for _ in range(12 if name == "gather_v5" else 150):
         names, actions, positions = [], [], magent_positions(stock)
@@ -66,15 +66,13 @@ def test_observations_and_rewards_are_stocks(name, minimap_mode, extra_features)
 @pytest.mark.parametrize("name", STOCK_GAMES)
 def test_minimaps_and_extra_features_survive_replay(name):
     options = {"minimap_mode": True, "extra_features": True, "max_cycles": 3}
-    arena, seen = Arena(make_scenario(name, options), 1, np.random.default_rng(0)), []
-    (team, spaces), *_ = arena.teams.items()
-    rollout = Rollout(
-        arena, lambda t: lambda *a: decide_at_random(arena.teams[t], *a), [*arena.teams]
-    )
+    envs, seen = VectorEnv(make_scenario(name, options), 1, np.random.default_rng(0)), []
+    (team, spaces), *_ = envs.teams.items()
+    rollout = Rollout(envs, lambda t: lambda *a: act_at_random(envs.teams[t], *a), [*envs.teams])
     replay = Replay(10**8, 1, 1.0)
     rollout.restart()
-    while arena.running.any():
-        seen.append(arena.worlds[0]._env._compute_observations()[f"{team}_0"])
+    while envs.running.any():
+        seen.append(envs.worlds.games[0]._env._compute_observations()[f"{team}_0"])
         for frames in [frames for policy, frames in rollout.step() if policy == team]:
             replay.add(frames)
     agents = replay.transitions(replay.known()).agents
@@ -85,10 +83,10 @@ def test_minimaps_and_extra_features_survive_replay(name):
 @pytest.mark.parametrize("options", [{}, {"minimap_mode": True, "extra_features": True}])
 def test_a_team_acts_in_the_unwrapped_environment_as_on_the_fast_path(method, options):
     stock, observations = stock_env("battle_v4", map_size=16, **options)
-    world = make_scenario("battle_v4", {"map_size": 16, **options}).make_world()
+    world = make_scenario("battle_v4", {"map_size": 16, **options}).make_worlds(1).games[0]
     world.reset(Fixed())
     team, rng = untrained_team("battle_v4", world.teams["red"], method), np.random.default_rng(0)
-    player, chaser, start = team.player(), Chaser(16), world.living(0)
+    player, chaser, start = team.opponent(), Chaser(16), world.living(0)
     for step in range(100):
         red = {agent: observations[agent] for agent in stock.agents if agent.startswith("red")}
         actions = team.act(red, magent_positions(stock))

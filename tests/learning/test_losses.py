@@ -1,14 +1,19 @@
 """Targets by hand, from replay to loss, with γ = 0.5."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from helpers import frame, network
 
+from lsc_rllib import LSC
+from lsc_rllib.catalog.methods import hyperparameters_for
+from lsc_rllib.learning.dqn import DQN, td_targets
 from lsc_rllib.learning.frames import Frames
-from lsc_rllib.learning.losses import td_losses, td_targets
 from lsc_rllib.learning.replay import Replay
-from lsc_rllib.networks.team_network import Output
+from lsc_rllib.networks.team_network import TeamNetwork, Values
 
 # Agent 1, in mid-list, dies in the step at time 1.
 START = [
@@ -29,22 +34,32 @@ def value(agents):
     return torch.tensor(1000 * agents.views[:, 0] + 80 * agents.views[:, 1])
 
 
-def online(agents, heads, like=None, rng=None):
+def online(agents):
     """Prefers choice 1."""
-    q = torch.tensor([1.0, 3.0, 2.0]).expand(len(heads), 3)
-    return Output(q, -q.roll(1, 1), None, heads, None, None, None, None)
+    q = torch.tensor([1.0, 3.0, 2.0]).expand(len(agents.ids), 3)
+    return Values(q, -q.roll(1, 1))
 
 
-def target(agents, heads, rng=None):
+def target(agents):
     """Choice 1 is worth 1000 × time + 80 × id. Its own favourite, choice 2, is a decoy."""
     q = value(agents)[:, None] + torch.tensor([-7.0, 0.0, 10.0])
-    return Output(q, 2 * q, None, heads, None, None, None, None)
+    return Values(q, 2 * q)
 
 
 def targets(fragments, n_step, indices):
     batch = transitions(fragments, n_step, indices)
-    after = batch.next_agents, batch.next_heads
-    return td_targets(batch, online(*after).action_q, target(*after).action_q).tolist()
+    return td_targets(batch, *(f(batch.next_agents).actions for f in (online, target))).tolist()
+
+
+def td_losses(online, target, batch, double_q):
+    def model(values):
+        if isinstance(values, TeamNetwork):
+            return SimpleNamespace(network=values, values=values.values)
+        return SimpleNamespace(network=network(), values=lambda inputs: values(inputs.agents))
+
+    losses = {name: partial(getattr(LSC, name), None) for name in ("action_loss", "weight_loss")}
+    objective = DQN(hyperparameters_for("fast", None, {"double_q": double_q}), losses, 1)
+    return objective.losses(model(online), model(target), batch, None)
 
 
 def test_a_death_ends_that_agents_return_alone():
@@ -92,12 +107,14 @@ def test_both_losses_are_means_over_living_agents(double_q, decoy):
     assert losses["weight_loss"].item() == pytest.approx(np.mean(weights**2))
 
 
-@pytest.mark.parametrize(("loss", "own"), [("action_loss", "q"), ("weight_loss", "generator")])
+@pytest.mark.parametrize(
+    ("loss", "own"), [("action_loss", ("trunk", "head")), ("weight_loss", "generator")]
+)
 def test_a_loss_moves_its_own_network_and_no_other(loss, own):
     net, target_net = network(cluster_radius=2), network(cluster_radius=2)
     batch = transitions([START], 1, [0, 1])
     td_losses(net, target_net, batch._replace(heads=batch.agents.ids != 1), True)[loss].backward()
     for name, parameter in net.named_parameters():
         moved = parameter.grad is not None and bool(parameter.grad.any())
-        assert moved == name.startswith(f"{own}."), name
+        assert moved == name.startswith(own), name
     assert all(parameter.grad is None for parameter in target_net.parameters())

@@ -33,5 +33,5 @@ def test_matrices_take_muons_step_and_the_rest_adams():
 
 
 def test_layers_with_few_inputs_or_outputs_are_left_to_adam():
-    shapes = [tuple(matrix.shape) for matrix in hidden_matrices(network("idqn").q)]
+    shapes = [tuple(matrix.shape) for matrix in hidden_matrices(network("idqn"))]
     assert shapes == [(128, 128), (64, 128)]

@@ -1,5 +1,4 @@
 from collections import Counter
-from functools import partial
 
 import numpy as np
 import pytest
@@ -8,16 +7,17 @@ from helpers import network, untrained_team
 
 from lsc_rllib import elect_heads, make_env
 from lsc_rllib.catalog.environments import make_scenario
-from lsc_rllib.envs.arena import Arena
 from lsc_rllib.envs.battle import STOCK
 from lsc_rllib.envs.beacon import SPACES
+from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.acting import act
 from lsc_rllib.learning.exploration import EpsilonGreedy
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.measures import Tally, summarise
-from lsc_rllib.learning.player import Player, decide
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.learning.rollout import Rollout
+from lsc_rllib.learning.state import TeamState
 
 BATTLE = {"map_size": 20, "opponent": "chaser", "max_steps": 12}
 
@@ -25,15 +25,15 @@ BATTLE = {"map_size": 20, "opponent": "chaser", "max_steps": 12}
 def play(env, config, spaces, worlds=3, episodes=3):
     """Every frame of some episodes played at random, and the rollout."""
     rng, net = np.random.default_rng(0), untrained_team(env, spaces).network
-    arena = Arena(make_scenario(env, config), worlds, np.random.default_rng(0))
+    envs = VectorEnv(make_scenario(env, config), worlds, np.random.default_rng(0))
     rollout = Rollout(
-        arena,
-        lambda _: lambda agents, heads, *_: decide(net, 256, agents, heads, rng, epsilon=1),
-        [*arena.teams],
+        envs,
+        lambda _: lambda agents, state, _: act(net, agents, state, rng, epsilon=1),
+        [*envs.teams],
         episodes,
     )
     frames = []
-    while rollout.restart() or arena.running.any():
+    while rollout.restart() or envs.running.any():
         frames += [each for _, each in rollout.step()]
     return Frames.join(frames), rollout
 
@@ -121,7 +121,7 @@ def test_each_agent_explores_on_its_own():
 
 def test_head_changes_by_cause():
     net, tally = network("tree"), Tally(1)  # Equal weights, so the lower index wins.
-    player = Player(partial(decide, net, 64))
+    state = TeamState()
     story = [
         ({0: 0, 1: 10, 2: 14, 3: 30, 4: 31, 5: 32}, {}),
         # Head 1 meets head 0, which leaves 2 without one.
@@ -133,7 +133,7 @@ def test_head_changes_by_cause():
     for steps, (places, changes) in enumerate(story, 1):
         positions = np.array([(x, 0) for x in places.values()])
         agents = Agents.one_row(np.zeros((len(places), 4)), positions, np.array([*places]))
-        decision = player.play(agents, np.array([steps == 1]), np.random.default_rng(0))
+        decision, state = act(net, agents, state, np.random.default_rng(0))
         tally.add(np.array([True]), agents, decision, np.zeros(len(places)))
         expected.update(changes)
         for cause in ("merged", "replaced", "died", "elected"):

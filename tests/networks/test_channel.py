@@ -1,23 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from helpers import network, random_agents
+from helpers import acted, network, random_agents, replayed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import EpsilonGreedy
-from lsc_rllib.networks.channel import Air, discard, quantise
+from lsc_rllib.networks.channel import ChannelState, discard, quantise
 
 TALKING = [method for method in METHODS if method != "idqn"]
-
-
-def act(net, agents, seed=0, heads=None, mail=()):
-    rng = np.random.default_rng(seed)
-    heads = np.zeros(len(agents.ids), bool) if heads is None else heads
-    return net(agents, heads, EpsilonGreedy(0, rng), rng=rng, mail=mail)
 
 
 def crowd(sizes=(30, 0, 1, 12), extent=16):
@@ -26,7 +19,7 @@ def crowd(sizes=(30, 0, 1, 12), extent=16):
 
 def carried(net, agents, monkeypatch):
     """[2, E] the two different agents of every link that a message came over."""
-    links_used, carry = [], Air.carry
+    links_used, carry = [], ChannelState.carry
 
     def spy(self, round, messages, places, links, senders, receivers):
         messages, links = carry(self, round, messages, places, links, senders, receivers)
@@ -34,8 +27,8 @@ def carried(net, agents, monkeypatch):
         return messages, links
 
     with monkeypatch.context() as patch:
-        patch.setattr(Air, "carry", spy)
-        output = act(net, agents)
+        patch.setattr(ChannelState, "carry", spy)
+        output = acted(net, agents)
     ends = np.concatenate(links_used, axis=1)
     return output, ends[:, ends[0] != ends[1]]
 
@@ -43,7 +36,7 @@ def carried(net, agents, monkeypatch):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_perfect_channel_is_none_and_one_too_good_to_notice_is_close(method):
     def values(channel):
-        return act(network(method, channel=channel), crowd()).action_q
+        return acted(network(method, channel=channel), crowd()).q
 
     assert torch.equal(values(None), values({"loss": 0, "bits": 32, "delay": 0}))
     if method != "lsc-rand":  # Whose draws follow the channel's.
@@ -56,35 +49,35 @@ def test_a_perfect_channel_is_none_and_one_too_good_to_notice_is_close(method):
 def test_when_all_is_lost_nobody_depends_on_what_another_sees(method, limit):
     net = network(method, channel={"loss": 1, "max_links": limit}, offset_wavelength=12)
     agents = crowd()
-    before = act(net, agents)
+    before = acted(net, agents)
     for own in (0, 7):
         views = agents.views * -3
         views[own] = agents.views[own]
-        after = act(net, agents._replace(views=views), heads=before.heads)
-        assert torch.equal(after.action_q[own], before.action_q[own])
+        after = acted(net, agents._replace(views=views), heads=before.heads)
+        assert torch.equal(after.q[own], before.q[own])
 
 
 @pytest.mark.parametrize("method", TALKING)
 def test_links_lose_the_share_that_is_set_and_it_is_counted(method, monkeypatch):
     net = network(method, channel={"loss": 0.3})
     output, (senders, _) = carried(net, crowd([40] * 30), monkeypatch)
-    load, lost = output.wiring.load(), output.air.lost
+    load, lost = output.load, output.channel.lost
     assert lost.sum() / load.sum() == pytest.approx(0.3, abs=0.03)
     assert np.array_equal(np.bincount(senders, minlength=len(load)), load - lost)
 
 
-def test_a_second_pass_like_the_first_loses_the_same_and_another_does_not():
+def test_a_second_pass_over_a_step_loses_the_same_and_another_step_does_not():
     net, agents, rng = network("fc", channel={"loss": 0.5}), crowd(), np.random.default_rng(0)
-    heads = np.zeros(len(agents.ids), bool)
-    first = net(agents, heads, rng=rng)
-    assert torch.equal(first.action_q, net(agents, heads, like=first).action_q)
-    assert not torch.equal(first.action_q, net(agents, heads, rng=rng).action_q)
+    first, second = (net.replayed(agents, np.zeros(43, bool), rng) for _ in range(2))
+    values = net(first)
+    assert torch.equal(values, net(first._replace(channel=first.channel.again())))
+    assert not torch.equal(values, net(second))
 
 
 def test_loss_doubles_heads_and_leaves_agents_without_one():
     agents = crowd([40] * 10)
-    output = act(network(channel={"loss": 0.3}), agents, heads=np.arange(400) % 4 == 0)
-    heads_in_range = np.bincount(output.wiring.down.receivers, minlength=400)
+    output = acted(network(channel={"loss": 0.3}), agents, heads=np.arange(400) % 4 == 0)
+    heads_in_range = np.bincount(output.graph.rounds[2].links.receivers, minlength=400)
     assert (heads_in_range[output.heads] > 1).any()
     assert (heads_in_range == 0).any()
 
@@ -107,7 +100,7 @@ def test_numbers_take_no_more_values_than_their_bits_allow(bits):
 def test_nobody_sends_or_gets_more_than_max_links(method, most, monkeypatch):
     net, agents = network(method, channel={"max_links": most, "loss": 1e-12}), crowd([1024, 9], 40)
     output, (senders, receivers) = carried(net, agents, monkeypatch)
-    assert np.array_equal(np.bincount(senders, minlength=1033), output.wiring.load())
+    assert np.array_equal(np.bincount(senders, minlength=1033), output.load)
     assert 0 < max(np.bincount(senders).max(), np.bincount(receivers).max()) <= most
     assert np.array_equal(agents.rows[senders], agents.rows[receivers])
 
@@ -116,8 +109,8 @@ def test_a_topology_of_ones_own_is_limited_too():
     def to_first(positions, ids):
         return np.arange(len(ids)), np.zeros(len(ids), int)
 
-    wiring = act(network(topology=to_first, channel={"max_links": 3}), crowd([9])).wiring
-    assert wiring.links.senders.tolist() == [1, 2, 3]
+    graph = acted(network(topology=to_first, channel={"max_links": 3}), crowd([9])).graph
+    assert graph.rounds[0].links.senders.tolist() == [1, 2, 3]
 
 
 @settings(max_examples=40)
@@ -125,27 +118,27 @@ def test_a_topology_of_ones_own_is_limited_too():
 def test_under_a_limit_everyone_has_a_head_in_range_whatever_the_batch(seed, most, extent):
     net = network("lsc-fix", channel={"max_links": most})
     agents = random_agents(np.random.default_rng(seed), [60, 30], extent)
-    output = act(net, agents)
-    members, clusters, _ = output.wiring.up
-    offsets = agents.positions[members] - agents.positions[output.wiring.heads[clusters]]
+    output = acted(net, agents)
+    members, clusters, _ = output.graph.rounds[0].links
+    offsets = agents.positions[members] - agents.positions[output.graph.heads[clusters]]
     assert set(members) == set(range(90))
     assert np.linalg.norm(offsets, axis=1).max() < 6
-    assert output.wiring.load().max() <= most
-    replayed = net(agents.only(np.array([False, True])), output.heads[60:])
-    assert_close(replayed.action_q, output.action_q[60:], atol=1e-4, rtol=0)
+    assert output.load.max() <= most
+    again = replayed(net, agents.take(agents.rows == 1), output.heads[60:])
+    assert_close(again, output.q[60:], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("method", [method for method in TALKING if method != "lsc-rand"])
 @torch.no_grad()
 def test_where_nothing_changes_delayed_messages_catch_up(method):
-    agents, mail = crowd([14, 0, 5]), ()
-    prompt = act(network(method, offset_wavelength=12), agents).action_q
+    agents, in_flight = crowd([14, 0, 5]), ()
+    prompt = acted(network(method, offset_wavelength=12), agents).q
     net = network(method, offset_wavelength=12, channel={"delay": 2})
-    assert not torch.allclose(act(net, agents).action_q, prompt, atol=1e-3)
+    assert not torch.allclose(acted(net, agents).q, prompt, atol=1e-3)
     for _ in range(20):
-        output = act(net, agents, mail=mail)
-        mail = output.air.mail
-    assert_close(output.action_q, prompt, atol=1e-4, rtol=0)
+        output = acted(net, agents, in_flight=in_flight)
+        in_flight = output.channel.in_flight
+    assert_close(output.q, prompt, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("method", "rounds"), [("fc", 1), ("star", 2), ("lsc-fix", 3)])
@@ -156,13 +149,13 @@ def test_news_takes_the_delay_on_each_link_and_stays_in_its_episode(method, roun
     team = Agents.one_row(views, np.array([(0, 0), (1, 0), (20, 0), (21, 0)]), np.arange(4))
 
     def steps_reached(restarted):
-        mail, reached = (), []
+        in_flight, reached = (), []
         for step in range(9):
             other = team._replace(views=views + (step == 0) * np.eye(4, dtype=np.float32)[:, [1]])
-            mail = discard(mail, np.array([step == 1 and restarted] * 2))
-            output = net(Agents.join([team, other]), heads, mail=mail)
-            mail = output.air.mail
-            reached += [step] * (not torch.allclose(*output.action_q[[3, 7]], atol=1e-6))
+            in_flight = discard(in_flight, np.array([step == 1 and restarted] * 2))
+            output = acted(net, Agents.join([team, other]), heads=heads, in_flight=in_flight)
+            in_flight = output.channel.in_flight
+            reached += [step] * (not torch.allclose(*output.q[[3, 7]], atol=1e-6))
         return reached
 
     assert steps_reached(restarted=False) == [2 * rounds]
@@ -172,8 +165,8 @@ def test_news_takes_the_delay_on_each_link_and_stays_in_its_episode(method, roun
 @pytest.mark.parametrize("method", TALKING)
 def test_nobody_alive(method):
     net = network(method, channel={"loss": 0.5, "bits": 2, "delay": 1, "max_links": 4})
-    mail = act(net, crowd([5])).air.mail
-    assert act(net, crowd([0]), mail=mail).action_q.shape == (0, 3)
+    in_flight = acted(net, crowd([5])).channel.in_flight
+    assert acted(net, crowd([0]), in_flight=in_flight).q.shape == (0, 3)
 
 
 def test_all_pairs_are_not_listed_past_the_limit():

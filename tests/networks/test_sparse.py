@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import network, random_agents
+from helpers import network, random_agents, replayed
 from torch.testing import assert_close
 
 from lsc_rllib.catalog.methods import METHODS
@@ -52,7 +52,7 @@ def test_nan_goes_through_and_a_missing_row_is_an_error():
 def test_the_first_layer_equals_a_plain_one_in_values_and_gradients(filled, skips):
     net, rng = network(spaces=LARGE_PERCEPTION.spaces).double(), np.random.default_rng(0)
     views = rng.integers(201, size=(9, 565), dtype=np.uint8) * (rng.random((9, 565)) < filled)
-    layer, features = net.q.encoder[0], net.features(views)
+    layer, features = net.trunk.encoder[0], net.features(views)
     assert bool(features.sparse) == skips
     ours, plain = layer(features), torch.tensor(views / 200) @ layer.weight.T + layer.bias
     gradients = [torch.autograd.grad(y.square().sum(), layer.parameters()) for y in (ours, plain)]
@@ -64,8 +64,8 @@ def test_the_first_layer_equals_a_plain_one_in_values_and_gradients(filled, skip
 @pytest.mark.parametrize("method", METHODS)
 def test_no_tensor_stays_on_the_cpu_when_the_network_is_elsewhere(method):
     net, agents = network(method).to("meta"), random_agents(np.random.default_rng(0), [9, 5])
-    net(agents, agents.ids % 2 == 0).action_q.sum().backward()
-    assert net.q.encoder[0].weight.grad.is_meta
+    replayed(net, agents, agents.ids % 2 == 0).sum().backward()
+    assert net.trunk.encoder[0].weight.grad.is_meta
 
 
 def test_a_custom_aggregator_is_not_handed_all_pairs_of_a_crowd():

@@ -2,17 +2,12 @@ import numpy as np
 import pytest
 import reference
 import torch
-from helpers import network, random_agents
+from helpers import acted, network, random_agents, replayed
 from torch.testing import assert_close
 
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.battle import LARGE_PERCEPTION, SMALL_PERCEPTION
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import EpsilonGreedy
-
-
-def act(net, agents):
-    return net(agents, np.zeros(len(agents.ids), bool), EpsilonGreedy(0, np.random.default_rng(0)))
 
 
 def in_a_line(xs):
@@ -33,7 +28,7 @@ def in_a_line(xs):
 def test_the_batch_equals_a_loop_over_links_in_values_gradients_and_load(method, sizes, settings):
     net = network(method, **settings).double()
     agents = random_agents(np.random.default_rng(0), sizes)
-    output = act(net, agents)
+    output = acted(net, agents)
 
     expected, load = [], []
     for row in np.flatnonzero(sizes):
@@ -50,12 +45,12 @@ def test_the_batch_equals_a_loop_over_links_in_values_gradients_and_load(method,
         load += np.bincount([sender for sender, _ in sent], minlength=sizes[row]).tolist()
     expected = torch.cat(expected)
 
-    assert_close(output.action_q, expected)
-    assert (output.wiring.load().tolist() if output.wiring else [0] * sum(sizes)) == load
-    parameters = list(net.q.parameters())
+    assert_close(output.q, expected)
+    assert output.load.tolist() == load
+    parameters = [*net.trunk.parameters(), *net.head.parameters()]
     batched, looped = (
         torch.autograd.grad(q.square().mean(), parameters, materialize_grads=True)
-        for q in (output.action_q, expected)
+        for q in (output.q, expected)
     )
     assert_close(batched, looped)
 
@@ -76,7 +71,7 @@ def test_whom_the_middle_of_a_line_reaches_and_never_another_team(methods, reach
     views[4] += 5
     for net in map(network, methods):
         before, after = (
-            net(each, heads).action_q for each in (agents, agents._replace(views=views))
+            replayed(net, each, heads) for each in (agents, agents._replace(views=views))
         )
         assert np.flatnonzero((after != before).any(dim=1)).tolist() == list(reached)
 
@@ -101,10 +96,10 @@ def test_whom_the_middle_of_a_line_reaches_and_never_another_team(methods, reach
 )
 @pytest.mark.parametrize(("k", "b"), [(1, 16), (4, 4), (4, 16), (16, 4)])
 def test_counts_grow_as_in_table_2(method, messages, max_load, rounds, k, b):
-    wiring = act(network(method), in_a_line(np.arange(k * b) // b * 100)).wiring
-    load = wiring.load()
+    output = acted(network(method), in_a_line(np.arange(k * b) // b * 100))
+    load = output.load
     assert (load.sum(), load.max()) == (messages(k * b, k, b), max_load(k * b, k, b))
-    assert wiring.rounds(1).tolist() == [rounds(k)]
+    assert output.graph.depth.tolist() == [rounds(k)]
 
 
 def test_fixed_weights_go_with_the_agent_and_random_ones_with_the_step():
@@ -112,16 +107,13 @@ def test_fixed_weights_go_with_the_agent_and_random_ones_with_the_step():
     fewer = Agents.one_row(agents.views[7:90], agents.positions[7:90], agents.ids[7:90])
     for method, same in (("lsc-fix", True), ("lsc-rand", False)):
         net = network(method)
-        first, second = (
-            net(each, np.zeros(len(each.ids), bool), EpsilonGreedy(0, rng)).weights
-            for each in (agents, fewer)
-        )
+        first, second = (acted(net, each, rng=rng).weights for each in (agents, fewer))
         assert np.array_equal(first[7:90], second) == same
         assert np.bincount(first) == pytest.approx([100] * 3, abs=25)
 
 
 def test_an_agent_at_exactly_the_radius_is_no_neighbour():
-    assert act(network("nbor"), in_a_line([0, 6, 11.999])).wiring.load().tolist() == [0, 1, 1]
+    assert acted(network("nbor"), in_a_line([0, 6, 11.999])).load.tolist() == [0, 1, 1]
 
 
 def test_attention_among_all_refuses_a_team_past_its_limit():
@@ -135,7 +127,7 @@ def test_stored_heads_are_used_as_they_are():
     for head in range(4):
         heads = np.arange(4) == head
         expected, _ = reference.action_values("lsc", net, torch.eye(4), agents.positions, heads)
-        assert_close(net(agents, heads).action_q, expected, atol=1e-5, rtol=1e-4)
+        assert_close(replayed(net, agents, heads), expected, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
@@ -143,13 +135,13 @@ def test_stored_heads_are_used_as_they_are():
 def test_nobody_alive(method, preset):
     spaces = SMALL_PERCEPTION.spaces
     net = network(method, spaces, preset, offset_wavelength=12)
-    assert act(net, Agents.nobody(spaces)).action_q.shape == (0, 21)
+    assert acted(net, Agents.nobody(spaces)).q.shape == (0, 21)
 
 
 def test_convolutions_see_the_view_as_an_image():
     spaces = LARGE_PERCEPTION.spaces
     net = network("idqn", spaces, "paper")
-    convolutions = net.q.encoder[0]
+    convolutions = net.trunk.encoder[0]
     views = np.random.default_rng(0).integers(201, size=(3, spaces.width), dtype=np.uint8)
     images = torch.tensor(spaces.decode(views)).permute(0, 3, 1, 2)
     expected = convolutions.layers(images).permute(0, 2, 3, 1).flatten(1)
@@ -163,11 +155,24 @@ def test_the_paper_preset_has_the_layers_of_table_4():
         return [tuple(p.shape) for p in module.parameters() if p.ndim > 1]
 
     encoder = [(32, 5, 3, 3), (32, 32, 3, 3), (256, 9 * 9 * 32)]
-    assert shapes(net.q.encoder) == encoder
-    assert shapes(net.q.head) == [(128, 256 + 64), (64, 128), (13, 64)]
+    assert shapes(net.trunk.encoder) == encoder
+    assert shapes(net.head) == [(128, 256 + 64), (64, 128), (13, 64)]
     assert shapes(net.generator) == [*encoder, (128, 256), (64, 128), (3, 64)]
 
 
 def test_convolutions_refuse_vectors():
     with pytest.raises(ValueError, match="needs images"):
         network(encoder="conv")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_hooks_fire_on_every_layer_and_see_its_own_output(method):
+    net, fired = network(method), set()
+    layers = {
+        m for m in net.modules() if not [*m.children()] and not isinstance(m, torch.nn.ModuleList)
+    }
+    for layer in layers:
+        layer.register_forward_hook(lambda layer, _, output: fired.add((layer, output)))
+    acted(net, random_agents(np.random.default_rng(0), [20]))
+    assert {layer for layer, _ in fired} == layers
+    assert all(out.min() < 0 for layer, out in fired if isinstance(layer, torch.nn.Linear))

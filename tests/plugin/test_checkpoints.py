@@ -55,7 +55,7 @@ def test_without_it_replay_is_refilled_first_and_the_team_is_there(trained, tmp_
         result = restored.train()
         assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_by(400))
         assert result["counters"]["num_env_steps_refilled"] == 200
-        assert len(restored.learners["default_policy"].replay) == 400 - 4
+        assert len(restored.objectives["default_policy"].replay) == 400 - 4
 
 
 def test_the_refill_goes_through_the_lost_steps_epsilons_and_reports_no_episode(build, tmp_path):
@@ -66,7 +66,7 @@ def test_the_refill_goes_through_the_lost_steps_epsilons_and_reports_no_episode(
 
     algo = build(replay_bytes=40_000)
     algo.train()
-    held = len(algo.learners["default_policy"].replay)
+    held = len(algo.objectives["default_policy"].replay)
     restored = build(replay_bytes=40_000)
     restored.env_runner.callbacks.on_sample_end = note
     restored.restore(algo.save(tmp_path))

@@ -35,10 +35,10 @@ def test_a_frozen_config_spells_out_its_preset():
 
 
 def test_schedules_run_over_schedule_steps_and_then_hold():
-    paper = LSCConfig().training(preset="paper", schedule_steps=1000).recipe()
+    paper = LSCConfig().training(preset="paper", schedule_steps=1000).hyperparameters()
     epsilons = [paper.epsilon_at(steps) for steps in (0, 175, 350, 700, 10**6)]
     assert epsilons == pytest.approx([1, 0.65, 0.3, 0.01, 0.01])
-    fast = LSCConfig().training(lr=2, schedule_steps=1000).recipe()
+    fast = LSCConfig().training(lr=2, schedule_steps=1000).hyperparameters()
     assert [fast.lr_at(steps) for steps in (0, 500, 1000, 10**6)] == pytest.approx([2, 2, 0.1, 0.1])
 
 

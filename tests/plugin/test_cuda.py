@@ -35,13 +35,14 @@ CASES = {method: {"method": method} for method in METHODS} | {
 def test_it_trains_on_cuda_with_the_losses_and_gradients_of_the_cpu(build, case):
     algos = [build(**BATTLE | CASES[case], num_gpus=n) for n in (1, 0)]
     assert algos[0].train()[STEPS] == 200
-    id, learner = next(iter(algos[0].learners.items()))
+    id, objective = next(iter(algos[0].objectives.items()))
     gpu, cpu = (algo.get_policy(id) for algo in algos)
     assert gpu.num_grad_updates
     assert all(parameter.is_cuda for parameter in gpu.model.parameters())
 
+    cpu.objective = objective
     cpu.set_state(gpu.get_state())
-    batch, found = learner.replay.sample(8, np.random.default_rng(0)), []
+    batch, found = objective.replay.sample(8, np.random.default_rng(0)), []
     for policy in (gpu, cpu):
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             losses = policy.loss(policy.model, None, batch)

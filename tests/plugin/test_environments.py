@@ -94,7 +94,7 @@ class Pension(Guess):
 
 def test_a_reward_after_an_agents_end_is_counted_and_credited_to_its_last_action(build):
     algo = build(env=Pension, env_config={"length": 4}, gamma=0.5, rollout_fragment_length=1)
-    result, replay = algo.train(), algo.learners["default_policy"].replay
+    result, replay = algo.train(), algo.objectives["default_policy"].replay
     assert set(result["env_runners"]["hist_stats"]["episode_reward"]) == {0, 8}
     batch = replay.transitions(replay.known()[:150])
     own = batch.agents.ids == 2
@@ -115,7 +115,7 @@ class Shifts(Guess):
 def test_an_agent_whose_time_is_up_bootstraps_while_others_play_on(build):
     algo = build(env=Shifts, env_config={}, n_step=3, gamma=0.5, num_envs_per_env_runner=1)
     assert algo.train()["num_agent_steps_sampled"] == 33 * 10 + 6
-    replay = algo.learners["default_policy"].replay
+    replay = algo.objectives["default_policy"].replay
     first, third = (replay.transitions(replay.known()[[step]]) for step in (0, 2))
     assert first.next_agents.ids.tolist() == [0, 2]
     assert (first.successors.tolist(), first.discounts[0]) == ([0, -1, 1], 0.25)

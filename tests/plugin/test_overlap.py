@@ -12,7 +12,7 @@ class Threads(RLlibCallback):
 
 
 def test_learning_while_sampling_gives_the_very_weights_of_learning_afterwards(build, monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("lsc_rllib.plugin.overlap.usable_cpus", lambda: 2)
     policies = []
     for cores in (1, 2):
         algo = build(num_cpus_for_main_process=cores, callbacks=Threads, epsilon_curve=[[0, 0.1]])

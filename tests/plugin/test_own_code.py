@@ -8,7 +8,7 @@ import numpy as np
 import pettingzoo
 import pytest
 import torch
-from helpers import STEPS, network, random_agents, same_weights
+from helpers import STEPS, acted, network, random_agents, replayed, same_weights
 from magent2.environments import battle_v4
 from own_aggregator import Largest
 from own_encoder import two_layers
@@ -41,7 +41,7 @@ def test_own_parts_work_on_remote_workers_and_survive_a_checkpoint(build, tmp_pa
 
 def test_the_exponential_graph_by_hand():
     net, agents = network(topology=exponential), random_agents(np.random.default_rng(0), [1, 0, 9])
-    senders, receivers, _ = net(agents, np.zeros(10, bool)).wiring.links
+    senders, receivers, _ = acted(net, agents).graph.rounds[0].links
     assert (senders[receivers == 1 + 3] - 1).tolist() == [4, 5, 7, 2]
     assert 0 not in {*senders, *receivers}
 
@@ -57,8 +57,10 @@ def test_an_own_aggregator_gets_every_link(method):
         np.zeros(14, bool),
     )
     heads[[0, 1, 5, 10]] = True
-    own, built_in = (network(method, aggregator=each)(agents, heads) for each in (Add, "sum"))
-    torch.testing.assert_close(own.action_q, built_in.action_q, atol=1e-4, rtol=1e-4)
+    own, built_in = (
+        replayed(network(method, aggregator=each), agents, heads) for each in (Add, "sum")
+    )
+    torch.testing.assert_close(own, built_in, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_an_own_aggregator_gets_every_link(method):
 def test_bad_links_are_refused(answer, cause):
     net = network(topology=lambda positions, ids: answer)
     with pytest.raises(ValueError, match=cause):
-        net(random_agents(np.random.default_rng(0), [3]), np.zeros(3, bool))
+        acted(net, random_agents(np.random.default_rng(0), [3]))
 
 
 @pytest.mark.parametrize(

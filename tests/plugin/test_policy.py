@@ -12,7 +12,7 @@ from lsc_rllib.plugin.model import LSCModel
 def trained(build):
     algo = build()
     algo.train()
-    return algo.get_policy(), algo.learners["default_policy"].replay.sample(
+    return algo.get_policy(), algo.objectives["default_policy"].replay.sample(
         8, np.random.default_rng(0)
     )
 
@@ -31,18 +31,19 @@ def test_rollouts_and_both_losses_go_through_the_model(build, monkeypatch):
     assert isinstance(policy.model, TorchModelV2)
 
     def constant(model, *inputs):
-        output, state = forward(model, *inputs)
         outputs.append(model)
-        action_q, weight_q = 0 * output.action_q + torch.arange(5), 0 * output.weight_q + 2
-        return output._replace(action_q=action_q, weight_q=weight_q), state
+        return forward(model, *inputs)
 
+    for network in (policy.model.network, policy.target_model.network):
+        network.head.register_forward_hook(lambda _, __, q: 0 * q + torch.arange(5))
+        network.generator.register_forward_hook(lambda _, __, q: 0 * q + 2)
     monkeypatch.setattr(LSCModel, "forward", constant)
     policy.global_timestep = 10**9  # ε is at its floor.
     assert (algo.env_runner.sample()["actions"] == 4).mean() > 0.9
     assert outputs == [policy.model] * 5  # One pass a step for all four worlds.
 
     algo.train()
-    batch = algo.learners["default_policy"].replay.sample(8, np.random.default_rng(0))
+    batch = algo.objectives["default_policy"].replay.sample(8, np.random.default_rng(0))
     outputs.clear()
     losses = policy.loss(policy.model, None, batch)
     assert outputs == [policy.target_model, policy.model, policy.model]
@@ -63,9 +64,7 @@ def test_an_update_of_one_network_does_not_depend_on_the_others_loss(trained):
             for name, value in loss(*args).items()
         }
         policy.learn_on_batch(batch)
-        results.append(
-            {k: v for k, v in policy.get_weights().items() if k.startswith("network.q.")}
-        )
+        results.append({k: v for k, v in policy.get_weights().items() if "generator" not in k})
     assert same_weights(*results)
 
 
@@ -120,7 +119,7 @@ def test_clipping_changes_what_is_learned_from_and_not_what_is_reported(
 ):
     algo = build(clip_rewards=clip_rewards, n_step=1, num_steps_sampled_before_learning_starts=999)
     returns = algo.train()["env_runners"]["hist_stats"]["episode_reward"]
-    batch = algo.learners["default_policy"].replay.sample(50, np.random.default_rng(0))
+    batch = algo.objectives["default_policy"].replay.sample(50, np.random.default_rng(0))
     assert np.abs(batch.returns).max() == largest
     assert all(each == round(each) for each in returns)
 
@@ -129,10 +128,12 @@ def test_muon_moves_the_hidden_layers_of_the_q_network_alone_in_another_way(buil
     def updated(muon):
         algo = build(muon=muon, num_steps_sampled_before_learning_starts=999)
         algo.train()
-        batch = algo.learners["default_policy"].replay.sample(8, np.random.default_rng(0))
+        batch = algo.objectives["default_policy"].replay.sample(8, np.random.default_rng(0))
         algo.get_policy().learn_on_batch(batch)
         return algo.get_policy().get_weights()
 
     adam, muon = updated(False), updated(True)
-    hidden = {k for k, w in adam.items() if ".q." in k and w.ndim == 2 and min(w.shape) >= 32}
+    hidden = {
+        k for k, w in adam.items() if "generator" not in k and w.ndim == 2 and min(w.shape) >= 32
+    }
     assert {name for name in adam if not np.array_equal(adam[name], muon[name])} == hidden != set()

@@ -51,7 +51,9 @@ def test_train_fits_what_was_not_set_on_remote_workers_too(build, tmp_path):
 
 
 def test_a_run_of_unknown_length_turns_greedy_early():
-    assert LSCConfig().environment("toy:Guess").recipe().epsilon_at(4000) == pytest.approx(0.1)
+    assert LSCConfig().environment("toy:Guess").hyperparameters().epsilon_at(4000) == pytest.approx(
+        0.1
+    )
 
 
 def test_a_short_run_learns_or_is_refused(build, tmp_path):

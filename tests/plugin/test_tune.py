@@ -59,7 +59,7 @@ def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
         quantile_fraction=0.5,
         synch=True,
     )
-    config = {"lr": tune.grid_search([1e-3, 3e-3]), "callbacks": Report}
+    config = {"lr": tune.grid_search([1e-3, 3e-3]), "callbacks": Report, "lr_curve": [[0, 1]]}
     rows = [
         json.loads(line)
         for result in fit(tmp_path, config, 600, scheduler=scheduler)
@@ -87,4 +87,6 @@ def test_functions_as_the_environment_and_its_parts(tmp_path):
     (result,) = fit(tmp_path, config | {"position_fn": lambda env, agent, seen: seen[2:4]}, 200)
     assert result.metrics["messages"] == 4 * 2
     team = load_team(result.path, topology=exponential)
-    assert evaluate(team, 1, env=SPREAD)["messages"] == 4 * 2
+    assert (
+        evaluate(team, 1, env=SPREAD, position_fn=result.config["position_fn"])["messages"] == 4 * 2
+    )

@@ -44,7 +44,7 @@ def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
             "pid": os.getpid(),
             "weights": worker.get_policy().get_weights(),
             "epsilon": worker.get_policy().epsilon,
-            "positions": worker.sampler._rollout.arena.observe(0, [True] * 4).positions,
+            "positions": worker.sampler._rollout.envs.worlds.observe(0, np.ones(4, bool)).positions,
         }
 
     algo.train()
@@ -70,7 +70,7 @@ def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
     assert result["num_env_steps_trained"] == trained_by(result[STEPS])
 
     # Had two episodes been joined, agents would have jumped.
-    replay = algo.learners["default_policy"].replay
+    replay = algo.objectives["default_policy"].replay
     batch = replay.transitions(replay.known())
     expected = (batch.agents.positions + MOVES[batch.actions]).clip(0, 11)
     assert np.array_equal(batch.next_agents.positions[batch.successors], expected)
@@ -180,7 +180,7 @@ def test_a_slow_workers_steps_come_late_and_hold_up_no_other(build):
 
 
 def test_an_added_policy_has_its_settings_also_on_a_worker_that_was_restarted(build):
-    algo = build(num_env_runners=1)
+    algo = build(num_env_runners=1, lr_curve=[[0, 1]])
     mapping = {"policy_mapping_fn": lambda *_: "new", "policies_to_train": ["new"]}
     algo.add_policy("new", config={"method": "idqn", "lr": 0.25}, **mapping)
     (pid,) = on_remote(algo.env_runner_group, lambda _: os.getpid())

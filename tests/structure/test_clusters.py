@@ -1,12 +1,16 @@
 import numpy as np
 
-from lsc_rllib.structure.clusters import Clusters
+from lsc_rllib.envs.world import Agents
+from lsc_rllib.structure.clusters import hierarchy
+from lsc_rllib.structure.graph import Layout
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 
 def load(xs, heads, rows=None):
-    near = Neighbourhood(np.array([(x, 0) for x in xs]), np.array(rows or [0] * len(xs)), 6)
-    return Clusters.around(np.array(heads, bool), near).load().tolist()
+    positions, rows = np.array([(x, 0) for x in xs]), np.array(rows or [0] * len(xs))
+    agents = Agents(positions, positions, np.arange(len(xs)), np.bincount(rows))
+    layout = Layout(agents, Neighbourhood(positions, rows, 6), np.array(heads, bool), None)
+    return hierarchy(layout).load(len(xs)).tolist()
 
 
 def test_one_cluster_of_n_costs_twice_n_less_one():

@@ -147,7 +147,13 @@ def test_mended_code_runs_afresh_and_leaves_no_failure_behind(tmp_path, monkeypa
     monkeypatch.setattr(comparison, "_write_report", lambda *_: None)
     monkeypatch.setattr(comparison, "run_trials", in_this_process)
     source = "import toy\ndef make(): return toy.Toy(spoil=toy.SPOIL)  # {}\n"
-    settings = SMALL | {"env": "mended:make", "env_config": {}, "steps": 200, "episodes": 1}
+    settings = SMALL | {
+        "env": "mended:make",
+        "env_config": {},
+        "teams": "by_name",
+        "steps": 200,
+        "episodes": 1,
+    }
     for version, spoil in enumerate(["reward", None, None]):
         (tmp_path / "mended.py").write_text(source.format(version))
         monkeypatch.setattr(toy, "SPOIL", spoil, raising=False)

@@ -62,7 +62,8 @@ def test_training_uses_its_channel_repeats_and_hands_it_on(build, tmp_path):
     assert same_weights(weights, trained(channel=channel)[2])
     assert result["messages_lost"] / result["messages"] == pytest.approx(0.5, abs=0.03)
     tested = result["evaluation"]["env_runners"]
-    assert (tested["messages_lost"], tested["bytes"] / tested["messages"]) == pytest.approx((0, 8))
+    assert tested["messages_lost"] / tested["messages"] == pytest.approx(0.5, abs=0.05)
+    assert tested["bytes"] / tested["messages"] == pytest.approx(8)
 
     algo.save(tmp_path)
     restored = LSC.from_checkpoint(tmp_path)
@@ -93,11 +94,11 @@ def test_knocked_out_heads_leave_the_team_and_stand_still_until_the_next_episode
     turns = [match.step() for _ in range(2)]
     agents, heads = turns[1].agents, turns[1].decision.heads
     out = agents.ids[heads & (agents.rows == 0)]
-    whole = match.arena.worlds[0]._world
-    before = whole.observe(0).positions[out]
+    whole = match.envs.worlds._worlds
+    before = whole.observe(0, np.arange(16) == 0).positions[out]
     turns += [match.step() for _ in range(3)]
     assert np.array_equal(turns[2].agents.ids, agents.ids[~heads])
-    assert np.array_equal(whole.observe(0).positions[out], before)
+    assert np.array_equal(whole.observe(0, np.arange(16) == 0).positions[out], before)
     assert turns[2].decision.heads.any()
     assert [match.step().agents.sizes[0] for _ in range(2)] == [64 - len(out), 64]
     assert match.played[0]["heads_died"] == pytest.approx(len(out) / 6)
@@ -116,7 +117,7 @@ def test_a_method_without_heads_has_none_to_knock_out():
 
 
 def test_an_outside_environment_names_its_idle_action(build):
-    team = build(env="toy:Toy", env_config={}).get_team()
+    team = build(env="toy:Toy", env_config={}, teams="by_name").get_team()
     game = {"env": "toy:Toy", "others": {"dog": "random"}}
     with pytest.raises(ValueError, match=r"Set knock_out\.action"):
         evaluate(team, 1, **game, knock_out={"agents": 0.5})
@@ -127,10 +128,10 @@ def test_an_outside_environment_names_its_idle_action(build):
 
 @pytest.mark.parametrize("env", ENVIRONMENTS)
 def test_the_idle_action_moves_nobody(env):
-    world = make_scenario(env, {}).make_world()
-    world.reset(np.random.default_rng(0))
-    teams = range(len(world.teams))
-    before = [world.observe(team).positions for team in teams]
-    step = world.step([np.full(world.living(team), world.idle(team)) for team in teams])
-    assert all(np.array_equal(world.observe(team).positions, before[team]) for team in teams)
+    worlds, one = make_scenario(env, {}).make_worlds(1), np.ones(1, bool)
+    worlds.reset(0, np.random.default_rng(0))
+    teams = range(len(worlds.teams))
+    before = [worlds.observe(team, one).positions for team in teams]
+    step = worlds.step([np.full(worlds.living(team), worlds.idle(team)) for team in teams], one)
+    assert all(np.array_equal(worlds.observe(t, one).positions, before[t]) for t in teams)
     assert min(rewards.min() for rewards in step.rewards) > -0.05  # An attack would cost more.

@@ -83,7 +83,7 @@ def test_a_registered_creator_counts_with_what_it_has_captured():
 
 
 def test_a_notebooks_code_counts_though_it_has_no_file(monkeypatch):
-    monkeypatch.delattr(sys.modules["__main__"], "__file__")
+    monkeypatch.delattr(sys.modules["__main__"], "__file__", raising=False)
 
     def cell(size, step):
         names = {"__name__": "__main__"}

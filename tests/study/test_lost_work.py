@@ -20,7 +20,7 @@ def spoil(factor, iteration):
     def callback(*, algorithm, **kwargs):
         if algorithm.iteration == iteration:
             with torch.no_grad():
-                algorithm.get_policy().model.network.q.head[-1].weight.mul_(factor)
+                algorithm.get_policy().model.network.head[-1].weight.mul_(factor)
 
     return callback
 

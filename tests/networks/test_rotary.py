@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import network, random_agents
+from helpers import network, random_agents, replayed
 from torch import nn
 from torch.testing import assert_close
 
 from lsc_rllib.catalog.methods import METHODS
-from lsc_rllib.networks.offsets import waves
+from lsc_rllib.networks.rotary import frequencies
 
 
 class Largest(nn.Module):
@@ -29,7 +29,7 @@ def test_messages_tell_offsets_and_never_where_the_origin_is(method, settings, d
     net, rng = network(method, offset_wavelength=12, **settings), np.random.default_rng(0)
     agents, positions = random_agents(rng, [12]), rng.uniform(0, 8, (12, dimensions))
     here, far_away, mirrored = (
-        net(agents._replace(positions=places), np.arange(12) < 2).action_q
+        replayed(net, agents._replace(positions=places), np.arange(12) < 2)
         for places in (positions, positions + 5e6, -positions)
     )
     assert_close(here, far_away)
@@ -37,10 +37,10 @@ def test_messages_tell_offsets_and_never_where_the_origin_is(method, settings, d
 
 
 def test_waves_run_from_the_wavelength_to_ten_times_it_in_every_direction():
-    frequencies = waves(12, 32, 3)
-    lengths = 1 / np.linalg.norm(frequencies, axis=0)
+    waves = frequencies(12, 32, 3)
+    lengths = 1 / np.linalg.norm(waves, axis=0)
     assert lengths[[0, -1]] == pytest.approx([12, 120])
-    assert np.linalg.norm(frequencies * lengths, -2) > 2.5  # 3.3 if perfectly even.
+    assert np.linalg.norm(waves * lengths, -2) > 2.5  # 3.3 if perfectly even.
 
 
 @pytest.mark.parametrize(

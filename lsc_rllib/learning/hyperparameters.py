@@ -29,11 +29,8 @@ Curve = Annotated[
 ]
 
 
-class Recipe(Sizes):
-    """docs/configuration.md describes each setting.
-
-    A default here is what holds for a run that was saved before there was such a setting.
-    """
+class Hyperparameters(Sizes):
+    """docs/configuration.md describes each setting."""
 
     encoder: Code
     topology: Code | None = None
@@ -83,10 +80,14 @@ class Recipe(Sizes):
             if code is not None and code not in _BUILT_IN[part]
         }
 
-    def architecture(self, method: Method, spaces: Spaces) -> Architecture:
+    def architecture(self, method: Method, spaces: Spaces, own: Parts) -> Architecture:
+        """`own` has the method's own parts."""
         chosen = {part: code for part in PARTS if (code := getattr(self, part))}
-        custom = {part: name_of(code) for part, code in self.parts().items()}
+        custom = {part: name_of(code) for part, code in {**own, **self.parts()}.items()}
         fields = dict(method) | {key: getattr(self, key) for key in Sizes.model_fields} | chosen
+        custom = {
+            part: name for part, name in custom.items() if chosen.get(part) not in _BUILT_IN[part]
+        }
         fields |= dict.fromkeys(custom, "custom")
         if fields["topology"] == "none":
             fields |= {"offset_wavelength": None, "channel": None}

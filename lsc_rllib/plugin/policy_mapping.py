@@ -13,17 +13,17 @@ from ray.rllib.core.rl_module import validate_module_id
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
 
-from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.catalog.teams import SHIPPED, load_team
-from lsc_rllib.learning.recipe import Recipe
+from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.networks.architecture import Architecture
 from lsc_rllib.networks.team_network import check_size
-from lsc_rllib.options import look_up, unknown
+from lsc_rllib.options import name_of, unknown
 from lsc_rllib.plugin.envs import TeamEnv
+from lsc_rllib.plugin.methods import find_method
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.team import Team
 
-_PER_POLICY = ("method", "initial_team", "model", *Recipe.model_fields)
+_PER_POLICY = ("method", "initial_team", "model", *Hyperparameters.model_fields)
 _ROW_BYTES = 64  # What replay keeps of an agent beside its view, roughly.
 _MOST_VALUES = 2**29
 _TRIALS = 8  # Episodes made up to see what a mapping does.
@@ -47,7 +47,7 @@ def policy_of(
     return team if team in policies or DEFAULT_POLICY_ID not in policies else DEFAULT_POLICY_ID
 
 
-def cast(config: Any, env: TeamEnv) -> tuple[dict[str, PolicySpec], dict[str, Team]]:
+def map_policies(config: Any, env: TeamEnv) -> tuple[dict[str, PolicySpec], dict[str, Team]]:
     """Specs from which any worker can build the policies, and the teams that some start from."""
     specs, mapping = policy_specs(config.policies), config.policy_mapping_fn
     unset = not config.is_multi_agent and mapping is AlgorithmConfig.DEFAULT_POLICY_MAPPING_FN
@@ -71,7 +71,7 @@ def complete(
     if source := own.initial_team:
         if source not in SHIPPED:  # A Tune trial runs in a folder of its own.
             source = Path(os.getenv("TUNE_ORIG_WORKING_DIR", ""), Path(source).expanduser())
-        start = load_team(source, **own.recipe().parts())
+        start = load_team(source, **own.parts())
     role = _role(id, own, env, plays, start, share) | {"own": [*spec.config]}
     spec.config |= {"model": {"custom_model_config": role}, "initial_team": None}
     return start
@@ -84,7 +84,7 @@ def newcomer(
     config, env = worker.config, worker.env
     if settings is None and state:  # It is to be like the policy that the state is of.
         saved = state["policy_spec"]["config"]
-        own = {key: saved[key] for key in Recipe.model_fields if key in saved}
+        own = {key: saved[key] for key in Hyperparameters.model_fields if key in saved}
         return own | {"model": {"custom_model_config": saved["model"]["custom_model_config"]}}, None
     whole = dict((settings or {}).items())
     if "env" in whole:  # Another policy's whole config.
@@ -144,17 +144,24 @@ def _role(
     id: str, config: Any, env: TeamEnv, plays: list[str], start: Team | None, share: float
 ) -> dict:
     """The policy's `custom_model_config`."""
-    recipe, saved, teams = config.recipe(), config.model["custom_model_config"], plays or env.teams
+    hyper, saved, teams = (
+        config.hyperparameters(),
+        config.model["custom_model_config"],
+        plays or env.teams,
+    )
     spaces = {env.teams[team] for team in teams}
-    role = {"method": config.method, "imported": False}
+    role = {
+        "method": "+".join([config.method, *map(name_of, hyper.parts().values())]),
+        "imported": False,
+    }
     if saved.get("imported"):  # From a checkpoint, which must not need the team's file.
         role, architecture = saved, Architecture.parse(saved["architecture"])
     elif start and not share:
         role = {"method": start.origin.method, "imported": True}
         architecture = start.network.architecture
     elif len(spaces) == 1:
-        method = look_up("method", config.method, METHODS).method
-        architecture = recipe.architecture(method, *spaces)
+        _, method, own = find_method(config.method)
+        architecture = hyper.architecture(method, spaces.pop(), own)
         if start:
             architecture.check_same_network(start.network.architecture.model_dump())
     else:
@@ -170,22 +177,22 @@ def _role(
     if not role["imported"]:
         check_size(architecture)
     _check_load(config, architecture, size)
-    if share and recipe.channel.delay:
+    if share and hyper.channel.delay:
         raise ValueError(
             "channel.delay is for evaluation, since replay holds no earlier messages. "
             "Set it in `lsc evaluate`, `lsc compare` or evaluation_config."
         )
     # A step can be learned from only while its world's next one is there too.
-    steps = max(recipe.train_batch_size, 3 * config.num_envs_per_env_runner)
+    steps = max(hyper.train_batch_size, 3 * config.num_envs_per_env_runner)
     needed = steps * size * (architecture.spaces.view_bytes + _ROW_BYTES)
-    if share and recipe.replay_bytes * share < needed:
+    if share and hyper.replay_bytes * share < needed:
         raise ValueError(
-            f"replay_bytes={recipe.replay_bytes} cannot hold one batch, or three steps of each "
+            f"replay_bytes={hyper.replay_bytes} cannot hold one batch, or three steps of each "
             f"world. It takes {round(needed / share)}."
         )
     return role | {
         "architecture": architecture.model_dump(),
-        "parts": recipe.parts(),
+        "parts": start.network.parts if start and not share else config.parts(),
         "plays": plays,
         "team_size": size,
         "dimensions": env.dimensions,

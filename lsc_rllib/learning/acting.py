@@ -1,0 +1,77 @@
+"""The one way to take a step: choose weights, elect, wire, exchange, and choose actions."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.world import Agents
+from lsc_rllib.learning.exploration import EpsilonGreedy
+from lsc_rllib.learning.state import TeamState
+from lsc_rllib.networks.channel import ChannelState
+from lsc_rllib.networks.features import Features
+from lsc_rllib.networks.team_network import NUM_WEIGHTS, Inputs, TeamNetwork
+from lsc_rllib.structure.cbrp import Election, elect
+from lsc_rllib.structure.graph import Graph
+
+
+class Decision(NamedTuple):
+    """What each of N agents did in a step."""
+
+    actions: np.ndarray
+    weights: np.ndarray  # In the election, or 0.
+    heads: np.ndarray  # bool
+    graph: Graph
+    election: Election | None = None
+    channel: ChannelState | None = None
+    message_bytes: int = 0
+
+
+# `act`, with its network and how much it explores.
+Actor = Callable[[Agents, TeamState, np.random.Generator], tuple[Decision, TeamState]]
+
+
+@torch.inference_mode()
+def act(
+    network: TeamNetwork,
+    agents: Agents,
+    state: TeamState,
+    rng: np.random.Generator,
+    epsilon: float = 0,
+) -> tuple[Decision, TeamState]:
+    arch, state, choose = network.architecture, state.of(agents), EpsilonGreedy(epsilon, rng)
+    features, near = network.features(agents.views), network.neighbourhood(agents)
+    channel = network.channel(agents, rng, state.in_flight)
+
+    weights, heads, election = np.zeros(len(near), np.int8), state.heads, None
+    if arch.elects:
+        weights = _election_weights(network, agents, features, choose).astype(np.int8)
+        election = elect(near, weights, heads, channel.drops if arch.channel.loss else None)
+        heads = election.heads
+
+    graph = network.wire(agents, near, heads)
+    actions = choose(network(Inputs(agents, features, graph, channel))).astype(np.int32)
+    decision = Decision(actions, weights, heads, graph, election, channel, arch.message_bytes)
+    return decision, TeamState(state.keys, heads, channel.in_flight)
+
+
+def act_at_random(
+    spaces: Spaces, agents: Agents, state: TeamState, rng: np.random.Generator
+) -> tuple[Decision, TeamState]:
+    actions, silence = spaces.at_random(agents.views, rng), Graph([], np.zeros_like(agents.sizes))
+    return Decision(actions, np.zeros_like(actions), np.zeros(len(actions), bool), silence), state
+
+
+def _election_weights(
+    network: TeamNetwork, agents: Agents, features: Features, choose: EpsilonGreedy
+) -> np.ndarray:
+    if network.generator:
+        return choose(network.generator(features))
+    if network.architecture.weights == "random":
+        return choose.rng.integers(NUM_WEIGHTS, size=len(agents.ids))
+    if network.architecture.weights == "fixed":  # The same stream gives each id the same draw.
+        draws = np.random.default_rng(int(network.salt)).random(agents.ids.max(initial=0) + 1)
+        return draws[agents.ids] * NUM_WEIGHTS // 1
+    return np.zeros(len(agents.ids))

@@ -1,0 +1,63 @@
+"""A step of learning: the optimiser, its schedule, clipping and the target networks."""
+
+from collections.abc import Callable
+from math import isfinite
+
+import torch
+from torch import Tensor
+
+from lsc_rllib.learning.hyperparameters import Hyperparameters
+from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
+from lsc_rllib.networks.team_network import TeamNetwork
+
+
+def make_optimizer(network: TeamNetwork, lr: float) -> torch.optim.Optimizer:
+    """The weight generator has a parameter group of its own."""
+    groups = [[*network.trunk.parameters(), *network.head.parameters()]]
+    groups += [[*network.generator.parameters()]] if network.generator else []
+    return torch.optim.Adam([{"params": group} for group in groups], lr=lr, fused=True)
+
+
+class Learner:
+    def __init__(
+        self, online: TeamNetwork, target: TeamNetwork, optimizer: torch.optim.Optimizer
+    ) -> None:
+        self._online, self._target, self._optimizer = online, target, optimizer
+        # Listed once: walking the modules costs more than a small update's arithmetic.
+        self._parameters: list[Tensor] = [*online.parameters()]
+        self._targets: list[Tensor] = [*target.parameters()]
+        self._matrices = hidden_matrices(online.trunk) + hidden_matrices(online.head)
+
+    def update(
+        self, compute: Callable[[], dict[str, Tensor]], hyper: Hyperparameters, steps: int
+    ) -> dict[str, float]:
+        """Descend the losses that `compute` gives, at the rate for these `steps` of the run."""
+        losses = self._in_training_mode(compute) if self._online.parts else compute()
+        stats = {name: loss.item() for name, loss in losses.items()}
+        if not all(map(isfinite, stats.values())):
+            raise FloatingPointError(f"Training has diverged ({stats}). Try a lower lr.")
+
+        torch.autograd.backward([*losses.values()])
+        for group in self._optimizer.param_groups:
+            group["lr"] = hyper.lr_at(steps)
+            if hyper.grad_clip:  # Apart, or one loss would scale the other's gradient.
+                clip(group["params"], hyper.grad_clip)
+        step(self._optimizer, self._matrices if hyper.muon else [])
+        for parameter in self._parameters:
+            parameter.grad = None
+        with torch.no_grad():
+            torch._foreach_lerp_(self._targets, self._parameters, hyper.tau)  # Eq. 4
+        return stats
+
+    def is_sound(self) -> bool:
+        return all(each.isfinite().all() for each in self._parameters)
+
+    def _in_training_mode[T](self, compute: Callable[[], T]) -> T:
+        """A user's dropout and batch norm act as in training here, and nowhere else."""
+        for ours, target in zip(self._online.buffers(), self._target.buffers(), strict=True):
+            target.copy_(ours)
+        self._online.train()
+        try:
+            return compute()
+        finally:
+            self._online.eval()
