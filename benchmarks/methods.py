@@ -7,15 +7,21 @@ from statistics import median
 from pettingzoo.utils import BaseParallelWrapper
 
 import lsc_rllib
-from lsc_rllib.catalog.methods import METHODS
+from lsc_rllib.catalog.methods import METHODS, hyperparameters_for
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--methods", nargs="+", default=[*METHODS])
+choice = parser.add_mutually_exclusive_group()
+choice.add_argument("--methods", nargs="+", default=[*METHODS])
+choice.add_argument("--adapter-only", action="store_true", help="only `lsc` and the adapter's row")
 parser.add_argument("--sizes", type=int, nargs="+", default=[64, 1024])
 parser.add_argument("--rounds", type=int, default=5, help="of 80 steps and their updates")
 parser.add_argument("--cpus", type=int, default=2)
 args = parser.parse_args()
 ENV = "battle_large_perception"
+# Every row is given these, so none depends on LSC's recognising the battle inside a wrapper.
+SETTINGS = hyperparameters_for(
+    "fast", ENV, {"num_steps_sampled_before_learning_starts": 0}
+).settings()
 
 
 def as_a_stranger(**options):
@@ -24,12 +30,11 @@ def as_a_stranger(**options):
 
 
 def steps_per_second(method, env, size):
-    config = {
+    config = SETTINGS | {
         "env": env,
         "env_config": {"team_size": size, "opponent": "random"},
         "method": method,
         "seed": 0,
-        "num_steps_sampled_before_learning_starts": 0,
         "num_cpus_for_main_process": args.cpus,
     }
     algo, seconds = lsc_rllib.LSC(config), []
@@ -41,7 +46,8 @@ def steps_per_second(method, env, size):
     return algo.steps / len(seconds) / median(seconds[2:])
 
 
-rows = {f"`{method}`": (method, ENV) for method in ("lsc", *args.methods)}
+methods = ["lsc"] if args.adapter_only else ["lsc", *args.methods]
+rows = {f"`{method}`": (method, ENV) for method in methods}
 rows["`lsc` through the adapter"] = ("lsc", as_a_stranger)
 print("| Method |", *(f"{size:,} agents | Time against `lsc` |" for size in args.sizes))
 print("|---" * (1 + 2 * len(args.sizes)) + "|")
