@@ -25,8 +25,10 @@ class Message(NamedTuple):
 class Agent:
     """Each `say_` method takes what it has just heard, and gives what to broadcast, or None."""
 
-    def __init__(self, number, pieces, size):
-        self.number, self.pieces, self.size, self.is_head = number, pieces, size, False
+    def __init__(self, number, pieces, architecture):
+        self.number, self.pieces, self.size = number, pieces, architecture["message_size"]
+        self.one_head = architecture["topology"] == "sums"
+        self.is_head, self.memory = False, np.zeros(64, np.float32)
 
     def run(self, piece):
         session = self.pieces[piece]
@@ -36,7 +38,11 @@ class Agent:
 
     def observe(self, observation, position):
         self.position = np.array(position, float)
-        self.known = {"observation": observation.ravel(), "position": self.position}
+        self.known = {
+            "observation": observation.ravel(),
+            "position": self.position,
+            "memory": self.memory,
+        }
         self.known["embedding"], weight_values = self.run("observe")
         self.priority = weight_values.argmax(), -self.number
 
@@ -63,10 +69,15 @@ class Agent:
         return self.priority if self.undecided else None
 
     def say_up(self, heard):
-        return self.run("send_up")[0]
+        """It has heard its heads. Where they pass sums on, only the nearest is its own."""
+        heads = sorted(heard, key=lambda head: (dist(head.position, self.position), head.sender))
+        self.heads = {head.sender for head in heads[: 1 if self.one_head else None]}
+        return self.heads, self.run("send_up")[0]
 
     def say_across(self, heard):
-        self.file("up", heard)
+        self.file(
+            "up", [m._replace(content=m.content[1]) for m in heard if self.number in m.content[0]]
+        )
         return self.run("send_across")[0] if self.is_head else None
 
     def say_down(self, heard):
@@ -74,8 +85,9 @@ class Agent:
         return self.run("send_down")[0] if self.is_head else None
 
     def act(self, heard):
-        self.file("down", heard)
-        (self.action_values,) = self.run("act")
+        self.file("down", [message for message in heard if message.sender in self.heads])
+        self.action_values, *remembered = self.run("act")
+        self.memory, *_ = *remembered, self.memory
         return int(self.action_values.argmax())
 
     def file(self, round, heard):
@@ -103,6 +115,7 @@ def step(agents, radius):
         for say in (Agent.say_elected, Agent.say_still_standing):
             heard = broadcast(agents, say, heard, radius)
     for say, reach in (
+        (Agent.say_head, radius),
         (Agent.say_up, radius),
         (Agent.say_across, np.inf),
         (Agent.say_down, radius),
@@ -115,16 +128,17 @@ def play(folder, seed=0):
     """One episode. Each step yields the agents, what they were given, their actions and reward."""
     about = json.loads((folder / "team.json").read_bytes())
     architecture, origin = about["architecture"], about["origin"]
-    if (architecture["topology"], architecture["weights"]) != ("hierarchy", "learned"):
+    if (
+        architecture["topology"] not in ("hierarchy", "sums")
+        or architecture["weights"] != "learned"
+    ):
         sys.exit(f"This example is for lsc and lsc-att, not {origin['method']}.")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     pieces = {f.stem: onnxruntime.InferenceSession(f, options) for f in folder.glob("*.onnx")}
     env = lsc_rllib.make_env(origin["env"], **origin["env_config"])
     observations, infos = env.reset(seed=seed)
-    team = {
-        name: Agent(i, pieces, architecture["message_size"]) for i, name in enumerate(env.agents)
-    }
+    team = {name: Agent(i, pieces, architecture) for i, name in enumerate(env.possible_agents)}
     while env.agents:
         living = {name: team[name] for name in env.agents}
         given = {name: (observations[name], infos[name]["position"]) for name in living}

@@ -10,8 +10,7 @@ def position(env, agent, observation):
 
 
 spread = {"env": "mpe2:mpe/simple_spread-v4", "position_fn": position}
-config = {"cluster_radius": 1, "train_batch_size": 128, "replay_ratio": 16, "gamma": 0.9}
-algo = lsc_rllib.LSC(spread | config | {"seed": 0})
+algo = lsc_rllib.LSC(spread | {"seed": 0})
 lsc_rllib.train(algo, 40_000, "runs/spread")
 
 trained = lsc_rllib.evaluate("runs/spread", episodes=200, **spread)

@@ -17,13 +17,17 @@ from torch import Tensor, nn
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.files import write_new
-from lsc_rllib.networks.channel import quantise
-from lsc_rllib.networks.exchange import Exchange, Nodes
+from lsc_rllib.networks.channel import ChannelState
+from lsc_rllib.networks.exchange import Nodes
+from lsc_rllib.networks.memory import SIZE
+from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.networks.topologies import TOPOLOGIES
 from lsc_rllib.structure.graph import Layout
 from lsc_rllib.structure.links import Links
 from lsc_rllib.team import Team
+
+_THREE = ("up", "across", "down")
 
 
 def export_onnx(team: Team, out: str | Path) -> list[Path]:
@@ -38,8 +42,9 @@ def export_onnx(team: Team, out: str | Path) -> list[Path]:
     inputs = agent.inputs(team.origin.dimensions)
     own = ["embedding", "weight_values"] if team.network.generator else ["embedding"]
     sends = {f"send_{name}": [f"{name}_message"] for name in agent.rounds}
-    pieces = {"observe": own, **sends, "act": ["action_values"]}
-    any_length = [None, None, *[{0: torch.export.Dim.DYNAMIC}] * (len(inputs) - 2)]
+    remembered = ["next_memory"] * team.network.architecture.memory
+    pieces = {"observe": own, **sends, "act": ["action_values", *remembered]}
+    any_length = [None] * 3 + [{0: torch.export.Dim.DYNAMIC}] * (len(inputs) - 3)
     # Torch warns of its own internals, and that torchvision is not installed.
     noisy = getLogger("torch.onnx._internal.exporter._registration")
     with warnings.catch_warnings(action="ignore"), patch.object(noisy, "disabled", True):
@@ -71,18 +76,20 @@ class _OneAgent(nn.Module):
     def __init__(self, network: TeamNetwork) -> None:
         super().__init__()
         self.network, self._spaces = network, network.architecture.spaces
+        arch = network.architecture
+        names = {"hierarchy": _THREE, "sums": _THREE, "star": ("up", "down"), "none": ()}
         self.rounds = [
-            f"hop{hop}" if name == "round" else f"{name}{hop or ''}"
-            for hop, passing in enumerate(network.trunk.hops)
-            for name, module in passing.named_children()
-            if isinstance(module, Exchange)
+            f"{name}{hop if hop or name == 'hop' else ''}"
+            for hop in range(arch.hops)
+            for name in names.get(arch.topology, ["hop"])
         ]
-        alone = Agents.one_row(np.zeros((1, 0)), np.zeros((1, 1)), np.zeros(1, np.int64))
-        shape = network.architecture
-        topology = "complete" if shape.topology == "custom" else shape.topology
+        self._alone = alone = Agents.one_row(
+            np.zeros((1, 0)), np.zeros((1, 1)), np.zeros(1, np.int64)
+        )
+        topology = "complete" if arch.topology == "custom" else arch.topology
         layout = Layout(alone, network.neighbourhood(alone), np.ones(1, bool), None)
-        self._graph = TOPOLOGIES[topology].wire(layout).repeated(shape.hops)
-        if self._spaces.leaves:
+        self._graph = TOPOLOGIES[topology].wire(layout).repeated(arch.hops)
+        if self._spaces.leaves or self._spaces.roles:
             self._size, self._kept = self._spaces.width, np.arange(self._spaces.width)
         else:  # Encoding an observation of indices shows which a view keeps.
             self._size, unscaled = prod(self._spaces.shape), {"scale": None}
@@ -95,6 +102,7 @@ class _OneAgent(nn.Module):
         inputs = {
             "observation": torch.zeros(self._size),
             "position": torch.zeros(dimensions).double(),
+            "memory": torch.zeros(SIZE),
         }
         for name in self.rounds:
             inputs[f"{name}_messages"] = torch.zeros(3, size)
@@ -102,30 +110,34 @@ class _OneAgent(nn.Module):
         return inputs
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        network, (observation, position, *inboxes) = self.network, inputs
+        network, (observation, position, memory, *inboxes) = self.network, inputs
         views: Any = observation[self._kept][None] * (self._spaces.scale or 1)
         features = network.features(views)
         features.sparse = None
-        embedding, alone = network.trunk.encoder(features)[0], np.zeros(1, np.int64)
+        embedding = network.trunk.encoder(features)[0]
         weight_values = [network.generator(features)[0]] if network.generator else []
 
-        radio: Any = _Radio(network, inboxes)
-        own = Nodes(embedding[None], network.trunk.rotary(position[None], embedding), alone, radio)
-        values = network.head(network.trunk.exchange(own, self._graph))
-        action_values = network.masked(values, views)[0]
-        return embedding, *weight_values, *radio.sent, action_values
+        radio = _Radio(network, self._alone, inboxes)
+        own = Nodes(embedding[None], network.trunk.rotary(position[None], embedding), radio)
+        hidden, remembered = network.trunk.exchange(own, self._graph), []
+        if network.trunk.memory:
+            remembered = [network.trunk.memory.cell(hidden, memory[None])[0]]
+            hidden = torch.cat([hidden, remembered[0][None]], 1)
+        action_values = network.action_values(hidden, views)[0]
+        return embedding, *weight_values, *radio.sent, action_values, *remembered
 
 
-class _Radio:
+class _Radio(ChannelState):
     """Keeps what the agent sends, and hands it its inboxes in turn."""
 
-    def __init__(self, network: TeamNetwork, inboxes: list[Tensor]) -> None:
-        self.sent: list[Tensor] = []
+    def __init__(self, network: TeamNetwork, agents: Agents, inboxes: list[Tensor]) -> None:
+        super().__init__(network.architecture.channel, agents, 0)
         self._network, self._inboxes = network, iter(inboxes)
 
-    def carry(self, round: Exchange, messages: Tensor, *_: Any) -> tuple[Tensor, Links]:
-        self.sent.append(quantise(messages, self._network.architecture.channel.bits)[0])
+    def carry(self, key: Any, messages: Tensor, rotary: Rotary, round: Any) -> tuple[Tensor, Links]:
+        self.sent.append(messages[0])
         inbox, positions = next(self._inboxes), next(self._inboxes)
+        if rotary.turns is not None:
+            inbox = self._network.trunk.rotary(positions, inbox).leave(inbox)
         senders: Any = torch.arange(inbox.shape[0])
-        arrived = self._network.trunk.rotary(positions, inbox).leave(inbox)
-        return arrived, Links(senders, senders * 0, 1)
+        return inbox, Links(senders, senders * 0, 1)

@@ -5,11 +5,23 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from lsc_rllib.plain import Missing, encode
 
 FORMAT, RESULT_FORMAT = 4, 2  # Of teams and checkpoints; of a study's results.
 # What held for a run that was saved before there was such a setting.
-_BEFORE = {"offset_wavelength": None, "channel": None, "muon": False, "clip_rewards": None}
+_BEFORE = {
+    **dict.fromkeys(["offset_wavelength", "channel", "clip_rewards", "mixer", "lambda_"]),
+    **dict.fromkeys(["muon", "lossless", "dueling", "memory"], False),
+    **dict.fromkeys(["normalize_observations", "normalize_rewards"], False),
+    **{
+        "temperature": 0,
+        "objective": "dqn",
+        "num_envs_per_env_runner": 16,
+        "rollout_fragment_length": 5,
+    },
+}
 _RENAMED = {
     r"q\.passing\.rounds\.(\d+)": r"trunk.hops.\1.round",
     r"q\.passing\.updates\.(\d+)": r"trunk.hops.\1.update",
@@ -58,8 +70,10 @@ def upgrade_policy(state: dict[str, Any], names: list[str]) -> dict[str, Any]:
 
 
 def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no part of our own."""
+    """Format 1 had no part of our own, and replay had no context before format 4."""
     if "lsc" in state:
+        for frames in (f for each in state["lsc"]["learners"].values() for f in each["replay"]):
+            frames.setdefault("context", np.zeros((len(frames["ids"]), 0), np.float32))
         return state
     policies, steps = state["worker"]["policy_states"], state["counters"]["num_env_steps_sampled"]
     learner = {"replay": [], "held": steps, "collected": steps, "owed": 0.0, "losses": {}}

@@ -83,7 +83,7 @@ class Team:
         return Team(network, self.origin, self.file)
 
     def reset(self) -> None:
-        """Forget the cluster heads and any delayed messages. Call it when an episode starts."""
+        """Forget the heads, memory and delayed messages. Call it when an episode starts."""
         self._state, self._ids = TeamState(), dict[Any, int]()
         self.trace = Trace([], None)
 
@@ -106,18 +106,25 @@ class Team:
         if not names:
             self._state, self.trace = self._state.of(Agents.nobody(self.spaces)), Trace([], None)
             return {}
-        first = observations[names[0]]
-        if self.spaces.masked != bool(masks or (isinstance(first, Mapping) and MASK_KEY in first)):
-            with_or_without = "with" if self.spaces.masked else "without"
-            raise ValueError(f"This team was trained {with_or_without} action masks.")
+        spaces = [role.spaces for role in self.spaces.roles] or [self.spaces]
+        sample = [observations[name] for name in (names if self.spaces.roles else names[:1])]
+        given = masks or any(isinstance(each, Mapping) and MASK_KEY in each for each in sample)
+        if (trained := any(each.masked for each in spaces)) != bool(given):
+            raise ValueError(
+                f"This team was trained {'with' if trained else 'without'} action masks."
+            )
         places = np.zeros((len(names), 0))
         if positions is not None:
             if missing := observations.keys() - positions.keys():
                 raise ValueError(f"Agent {missing.pop()!r} has an observation but no position.")
             places = check_positions([positions[name] for name in names])  # type: ignore[arg-type]
+        elif self.origin.dimensions and self.network.architecture.elects:
+            raise ValueError("This method needs the agents' positions, as it had in training.")
         self.network.architecture.check_world(places.shape[1], len(names))
         views = self.spaces.pack(
-            [observations[name] for name in names], [*map(masks.get, names)] if masks else None
+            [observations[name] for name in names],
+            [*map(masks.get, names)] if masks else None,
+            names,
         )
         for name in filterfalse(self._ids.__contains__, names):
             self._ids[name] = len(self._ids)
@@ -126,7 +133,7 @@ class Team:
             Agents.one_row(views, places, ids), self._state, self._rng
         )
         self.trace = Trace(names, decision)
-        return dict(zip(names, (decision.actions + self.spaces.first_action).tolist(), strict=True))
+        return dict(zip(names, self.spaces.own_actions(decision.actions).tolist(), strict=True))
 
     def step(
         self, agents: Agents, state: TeamState, rng: np.random.Generator

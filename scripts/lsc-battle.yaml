@@ -16,3 +16,9 @@ double_q: false
 train_batch_size: 16
 epsilon_curve: [[0, 1], [0.05, 0.15], [0.4, 0.05]]
 lr_curve: [[0.25, 1], [1, 0.03]]
+lossless: false
+dueling: false
+normalize_rewards: false
+mixer: null
+cluster_radius: 6
+replay_ratio: 1

@@ -18,6 +18,7 @@ from lsc_rllib.catalog.methods import PRESETS
 def train(steps, every=0, **config):
     """Trials of one core each; each trial's folder holds its team and snapshots."""
     lsc_rllib.start_local_ray()
+    config = PRESETS["fast"].hyper.settings() | config  # With nothing derived or tuned.
     config |= {"method": "idqn", "schedule_steps": steps, "num_cpus_for_main_process": 1}
     if every:
         config["min_sample_timesteps_per_iteration"] = every
@@ -63,7 +64,6 @@ def calibrate(args):
         env="battle_large_perception",
         env_config={"opponent": tune.grid_search(args.teams)},
         seed=tune.grid_search(args.seeds),
-        **PRESETS["fast"].hyper.settings(),  # Not those tuned against `standard` itself.
     ):
         result = lsc_rllib.evaluate(trial.path)
         figures = (f"{key} {result[key]:.2f}" for key in ("win_rate", "kills", "deaths", "steps"))

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from lsc_rllib.catalog.methods import METHODS, hyperparameters_for
+from lsc_rllib.catalog.defaults import hyperparameters_for
+from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.acting import act
@@ -14,6 +15,7 @@ from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.team import Origin, Team
 
 VECTORS = Spaces(shape=(4,), actions=3, low=-9, high=9)
+FORMS = [*(method for method in METHODS if method != "lsc-paper"), "sums"]
 STEPS = "num_env_steps_sampled_lifetime"
 SMALL = {
     "env": "beacon",
@@ -32,6 +34,8 @@ def trained_by(steps, ratio=1, workers=1):
 
 
 def network(method="lsc", spaces=VECTORS, preset="fast", **settings):
+    if method == "sums":
+        method, settings = "lsc", settings | {"lossless": True}
     torch.manual_seed(0)
     hyper = hyperparameters_for(preset, None, settings)
     return TeamNetwork(hyper.architecture(METHODS[method].method, spaces, {}), hyper.parts())
@@ -46,11 +50,11 @@ def acted(net, agents, seed=0, heads=None, in_flight=(), rng=None):
     with net.register_forward_hook(lambda _, __, output: outputs.append(output)):
         decision, _ = act.__wrapped__(net, agents, state, rng or np.random.default_rng(seed))
     load = decision.graph.load(len(agents.ids))
-    return SimpleNamespace(**decision._asdict(), q=outputs[0], load=load)
+    return SimpleNamespace(**decision._asdict(), q=outputs[0].actions, load=load)
 
 
 def replayed(net, agents, heads):
-    return net(net.replayed(agents, heads, np.random.default_rng(0)))
+    return net(net.replayed(agents, heads, np.random.default_rng(0))).actions
 
 
 def untrained_team(env, spaces, method="lsc", **env_config):
@@ -80,6 +84,7 @@ def frame(time, rewards, episode=1, terminated=False, acted=True, width=4):
         heads=np.arange(len(ids)) == 0,
         actions=(ids + 1) % 3,
         rewards=np.array(list(rewards.values()), np.float32),
+        context=np.zeros((len(ids), 0), np.float32),
         sizes=np.array([len(ids)]),
         episodes=np.array([episode]),
         times=np.array([time]),

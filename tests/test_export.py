@@ -22,7 +22,7 @@ def check_episode(team, folder):
         assert team.act(observations, positions) == actions
         assert team.heads == {name for name, agent in living.items() if agent.is_head}
         values = np.stack([agent.action_values for agent in living.values()])
-        np.testing.assert_allclose(values, outputs.pop(), atol=1e-4, rtol=0)
+        np.testing.assert_allclose(values, outputs.pop().actions, atol=1e-4, rtol=0)
         steps += 1
     return steps, len(living)
 
@@ -75,3 +75,10 @@ def test_tree_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(ValueError, match="no fixed number of rounds"):
         export_onnx(untrained_team("", VECTORS, "tree"), tmp_path / "out")
     assert not [*tmp_path.iterdir()]
+
+
+def test_so_do_cars_that_pass_sums_on_and_remember(build, tmp_path):
+    algo = build(env="junction", env_config={}, memory=True, mixer="qmix", cluster_radius=3)
+    algo.train()
+    export_onnx(algo.get_team(), tmp_path)
+    assert check_episode(algo.get_team(), tmp_path)[0] > 30

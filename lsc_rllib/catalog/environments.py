@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lsc_rllib.catalog.teams import FIGHTERS, SHIPPED, load_team
-from lsc_rllib.envs import battle
+from lsc_rllib.envs import battle, junction, prey
 from lsc_rllib.envs.beacon import Beacon, BeaconOptions
 from lsc_rllib.envs.loop import Loop
 from lsc_rllib.envs.parallel import ScenarioEnv
 from lsc_rllib.envs.scripted import Chaser, Pool, Random
 from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.envs.spread import Spread, SpreadOptions
 from lsc_rllib.envs.stock import STOCK_GAMES, StockGame, stock_options
 from lsc_rllib.envs.world import Opponent, Opponents, Scenario
 from lsc_rllib.options import look_up, unknown
@@ -23,6 +24,10 @@ OPPONENTS = {
     **FIGHTERS,
 }
 _KEY = "env_config key"
+_LENGTHS = {  # Of a run, by default.
+    "junction": {"easy": 1_000_000, "medium": 1_000_000, "hard": 1_000_000},
+    "prey": {"easy": 1_000_000, "medium": 1_000_000, "hard": 1_000_000},
+}
 
 
 def _opponent(name: str | Path, map_size: int, spaces: Spaces) -> Callable[[], Opponent]:
@@ -71,6 +76,25 @@ def _beacon(name: str, config: Mapping[str, Any]) -> Scenario:
     return Scenario(name, partial(Beacon, options), options.max_steps)
 
 
+def _junction(name: str, config: Mapping[str, Any]) -> Scenario:
+    level = junction.LevelOptions.parse(config, _KEY).level
+    rules = junction.LEVELS[level]
+    return Scenario(
+        name, partial(junction.Junction, rules), rules.steps, length=_LENGTHS[name][level]
+    )
+
+
+def _prey(name: str, config: Mapping[str, Any]) -> Scenario:
+    level = junction.LevelOptions.parse(config, _KEY).level
+    rules = prey.LEVELS[level]
+    return Scenario(name, partial(prey.Prey, rules), rules.steps, length=_LENGTHS[name][level])
+
+
+def _spread(name: str, config: Mapping[str, Any]) -> Scenario:
+    options = SpreadOptions.parse(config, _KEY)
+    return Scenario(name, partial(Spread, options), options.max_steps, length=1_000_000)
+
+
 class Environment(NamedTuple):
     summary: str
     build: Callable[[str, Mapping[str, Any]], Scenario]
@@ -90,6 +114,9 @@ ENVIRONMENTS = {
         partial(_battle, battle.STOCK, "strong"),
     ),
     "beacon": Environment("64 agents walk to a target that few of them see", _beacon),
+    "junction": Environment("Traffic Junction: cars that see nothing must not collide", _junction),
+    "prey": Environment("Predator-Prey: all must reach a prey that few can see", _prey),
+    "spread": Environment("mpe2's simple_spread: cover the landmarks", _spread),
     **{name: Environment(f"MAgent2: {row.summary}", _stock) for name, row in STOCK_GAMES.items()},
 }
 

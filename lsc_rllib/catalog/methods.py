@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.networks.architecture import Method, Parts
-from lsc_rllib.options import look_up
 
 
 class Row(NamedTuple):
@@ -26,6 +25,7 @@ METHODS = {
     "lsc-rand": make_row(
         "lsc with weights drawn each step", topology="hierarchy", weights="random"
     ),
+    "lsc-paper": make_row("lsc with the paper's learned layers at the heads", topology="layers"),
     "idqn": make_row("independent DQN: no messages", topology="none"),
     "star": make_row("through one hub", topology="star"),
     "fc": make_row("between all pairs", topology="complete"),
@@ -125,26 +125,3 @@ PRESETS = {
         {"beacon": _BEACON, "battle_small_perception": {"gamma": 0.95}},
     ),
 }
-
-
-# For a run that may stop at any time, on a task with no curve of its own.
-_OPEN_ENDED = {"epsilon_curve": ((0, 1), (0.025, 0.1), (0.3, 0.02))}
-_STARTS = "num_steps_sampled_before_learning_starts"
-
-
-def hyperparameters_for(
-    preset: str, task: object, explicit: Mapping[str, Any], steps: int | None = None
-) -> Hyperparameters:
-    """An explicit setting beats the task's default, which beats the preset.
-
-    `steps` is the run's length, if that is known.
-    """
-    _, hyper, by_task = look_up("preset", preset, PRESETS)
-    own, length = by_task.get(str(task), {}), {"schedule_steps": steps} if steps else {}
-    hyper = Hyperparameters.parse({**dict(hyper), **own, **length, **explicit}, "config key")
-    if preset == "paper":
-        return hyper
-    fitted: dict[str, Any] = {_STARTS: min(getattr(hyper, _STARTS), hyper.schedule_steps // 10)}
-    if not (steps or own or "schedule_steps" in explicit):
-        fitted |= _OPEN_ENDED
-    return hyper.model_copy(update={k: v for k, v in fitted.items() if k not in explicit})

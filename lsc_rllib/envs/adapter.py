@@ -14,7 +14,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from lsc_rllib.envs.loop import Loop, World
 from lsc_rllib.envs.parallel import ScenarioEnv
 from lsc_rllib.envs.sides import TeamFn, Teams, line_up
-from lsc_rllib.envs.spaces import MASK_KEY, Spaces
+from lsc_rllib.envs.spaces import MASK_KEY, Spaces, kind_of
 from lsc_rllib.envs.stock import STOCK_GAMES, StockGame, is_stock
 from lsc_rllib.envs.world import Agents, Late, Scenario, Step
 
@@ -72,7 +72,10 @@ class Adapter(World):
         masked = any(MASK_KEY in self._infos.get(agent, ()) for agent in env.agents)
 
         self.names = line_up(env.possible_agents, teams)
-        self.teams = {team: self._spaces_of(each, masked) for team, each in self.names.items()}
+        self.teams = {
+            team: self._spaces_of(each, masked, not callable(teams))
+            for team, each in self.names.items()
+        }
         self._spaces = list(self.teams.values())
         self._team_of = {a: team for team, each in enumerate(self.names.values()) for a in each}
 
@@ -91,14 +94,14 @@ class Adapter(World):
         if not agents:
             return Agents.nobody(spaces, self.dimensions)
         masks = [self._infos.get(agent, {}).get(MASK_KEY) for agent in agents]
-        views = spaces.pack([self._seen[agent] for agent in agents], masks)
+        views = spaces.pack([self._seen[agent] for agent in agents], masks, agents)
         return Agents.one_row(views, self._positions(agents), self._ids[team])
 
     def step(self, actions: Sequence[np.ndarray]) -> Step:
         moves = {
             agent: action
             for agents, chosen, spaces in zip(self._living, actions, self._spaces, strict=True)
-            for agent, action in zip(agents, (chosen + spaces.first_action).tolist(), strict=True)
+            for agent, action in zip(agents, spaces.own_actions(chosen).tolist(), strict=True)
         }
         self._seen, paid, terminated, truncated, self._infos = self._env.step(dict(moves))
         rewards = [_rewards(agents, paid) for agents in self._living]
@@ -123,10 +126,19 @@ class Adapter(World):
         self._time += 1
         return Step(rewards, late=late, parting=parting)
 
+    def state(self) -> np.ndarray:
+        try:
+            state = np.asarray(self._env.state(), np.float32).ravel()
+        except NotImplementedError:
+            return np.zeros(0, np.float32)
+        if not np.isfinite(state).all():
+            raise ValueError("The environment's state holds NaN or infinity.")
+        return state
+
     def _late(self, agent: Hashable, paid: Mapping[Hashable, Any], going: set[Hashable]) -> Late:
         if agent not in self._team_of:
             raise ValueError(f"{agent!r} got a reward, but is not among possible_agents.")
-        id, time = self._gone[agent] if agent in self._gone and agent not in going else (-1, 0)
+        id, time = self._gone[agent] if agent in self._gone and agent not in going else (-1, -1)
         return Late(self._team_of[agent], id, time, _rewards([agent], paid).item())
 
     def _line_up(self, playing: Iterable[Hashable]) -> None:
@@ -160,17 +172,12 @@ class Adapter(World):
             raise ValueError("A position is NaN or infinite.")
         return positions
 
-    def _spaces_of(self, agents: Sequence[Hashable], masked: bool) -> Spaces:
+    def _spaces_of(self, agents: Sequence[Hashable], masked: bool, declared: bool) -> Spaces:
+        """In a team that `teams` has `declared`, names of different kinds are roles."""
         env = self._env
-        first, *others = [(env.observation_space(each), env.action_space(each)) for each in agents]
-        spaces = Spaces.of(*first, masked)
-        for agent, pair in zip(agents[1:], others, strict=True):
-            if Spaces.of(*pair, masked) != spaces:
-                raise ValueError(
-                    f"{agents[0]!r} and {agent!r} are in one team but have different spaces. "
-                    "Set teams to part them."
-                )
-        return spaces
+        each = {a: Spaces.of(env.observation_space(a), env.action_space(a), masked) for a in agents}
+        alike = len({*each.values()}) == 1 and not (declared and len({*map(kind_of, agents)}) > 1)
+        return each[agents[0]] if alike else Spaces.of_roles(each)
 
 
 def _rewards(agents: Sequence[Hashable], paid: Mapping[Hashable, Any]) -> np.ndarray:

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from lsc_rllib.envs.loop import World
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents, Names, Step, numbered
 
@@ -52,7 +53,7 @@ def _address(array: np.ndarray) -> c_void_p:
     return c_void_p(addressof(c_char.from_buffer(array.data)) if array.size else None)
 
 
-class GridGame(ABC):
+class GridGame(World, ABC):
     """A `World` whose teams are groups of a grid. It ends when any group is empty."""
 
     dimensions = 2

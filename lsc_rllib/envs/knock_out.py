@@ -27,8 +27,11 @@ class Fragile:
     def __init__(self, worlds: Worlds, team: int, knock_out: KnockOut) -> None:
         self.teams, self.names, self.dimensions = worlds.teams, worlds.names, worlds.dimensions
         self.score, self.landmarks, self.idle = worlds.score, worlds.landmarks, worlds.idle
+        self.states = worlds.states
         self._worlds, self._team, self._shares = worlds, team, knock_out
         spaces, action = [*worlds.teams.values()][team], knock_out.action
+        if spaces.roles:
+            raise ValueError("knock_out takes one action for all, so not a team with roles.")
         idle = worlds.idle(team) if action is None else action - spaces.first_action
         if idle is None:
             raise ValueError("Set knock_out.action to this environment's action that does nothing.")

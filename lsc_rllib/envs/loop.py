@@ -1,6 +1,7 @@
 """`Worlds` as a loop over games that are simulated one at a time."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +21,9 @@ class World(Protocol):
     def living(self, team: int) -> int: ...
     def observe(self, team: int) -> Agents: ...
     def step(self, actions: Sequence[np.ndarray]) -> Step: ...
+
+    def state(self) -> np.ndarray:
+        return np.zeros(0, np.float32)
 
     def idle(self, team: int) -> int | None:
         return None
@@ -65,6 +69,9 @@ class Loop(Worlds):
         packed = [*map(np.concatenate, zip(*rewards, strict=True))]
         joined = {team: Agents.join(rows) for team, rows in parting.items()}
         return Step(packed, terminated, truncated, late, joined)
+
+    def states(self, wanted: np.ndarray) -> np.ndarray:
+        return np.stack([game.state() for game in compress(self.games, wanted)])
 
     def idle(self, team: int) -> int | None:
         return self.games[0].idle(team)

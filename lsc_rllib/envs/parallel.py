@@ -47,36 +47,54 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         if seed is not None:
             self._envs.rng = np.random.default_rng(seed)
         self._envs.reset(0)
-        return self._observe()
+        observations, infos = self._observe()
+        while not self.agents:
+            if not self._envs.running[0]:  # Nobody came at all.
+                self._envs.reset(0)
+            self._envs.step(self._pack({}, np.int64))
+            observations, infos = self._observe()
+        return observations, infos
 
     def step(
         self, actions: Mapping[str, int]
     ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        """Every living agent needs an action; those of the dead are ignored."""
+        """Every living agent needs an action; those of the dead are ignored.
+
+        PettingZoo takes no agents for the end, so steps in which there are none are skipped.
+        """
         if not self.agents:
             raise RuntimeError("No episode is running: call reset() first.")
         actors, places = self.agents, self._places
-        outcome = self._envs.step(self._pack(actions))
-        rewards = dict(zip(actors, np.concatenate(outcome.rewards).tolist(), strict=True))
+        step = self._envs.step(self._pack(actions))
+        rewards = dict(zip(actors, np.concatenate(step.rewards).tolist(), strict=True))
         observations, infos = self._observe()
-        terminations = dict.fromkeys(actors, bool(outcome.terminated[0]))
+        while not self.agents and self._envs.running[0]:
+            step = self._envs.step(self._pack({}, np.int64))
+            observations, infos = self._observe()
+        if self.agents != actors:
+            rewards = dict.fromkeys(self.agents, 0.0) | rewards
+            rewards |= {self._names[late.team][late.id]: late.reward for late in step.late}
+        terminations = dict.fromkeys(rewards, bool(step.terminated[0]))
         # For those who just died too: RLlib's wrapper ends an episode only if all flags agree.
-        truncations = dict.fromkeys(actors, bool(outcome.truncated[0]))
-        if len(self.agents) < len(actors):
-            for agent, place in zip(actors, places, strict=True):
-                if agent not in observations:
-                    observations[agent] = np.zeros(self.observation_space(agent).shape, np.float32)
-                    infos[agent] = {"position": place}
-                    terminations[agent] = True
+        truncations = dict.fromkeys(rewards, bool(step.truncated[0]))
+        for agent, place in zip(actors, places, strict=True) if self.agents != actors else ():
+            if agent not in observations:
+                observations[agent] = np.zeros(self.observation_space(agent).shape, np.float32)
+                infos[agent] = {"position": place}
+                terminations[agent] = True
         if not self._envs.running[0]:
             self.agents = []
         return observations, rewards, terminations, truncations, infos
 
-    def _pack(self, actions: Mapping[str, int]) -> list[np.ndarray]:
+    def score(self) -> dict[str, float]:
+        """The game's own measures of the episode so far, for the first team."""
+        return self._envs.worlds.score(0, 0)
+
+    def _pack(self, actions: Mapping[str, int], dtype: type | None = None) -> list[np.ndarray]:
         for stranger in filterfalse(self.action_spaces.__contains__, actions):
             raise ValueError(f"There is no agent {stranger!r}.")
         try:
-            return [np.array([actions[agent] for agent in team]) for team in self._living]
+            return [np.array([actions[agent] for agent in team], dtype) for team in self._living]
         except KeyError as missing:
             raise ValueError(f"Living agent {missing} has no action.") from None
         except ValueError:

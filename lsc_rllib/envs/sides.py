@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from lsc_rllib.envs.vector import VectorEnv
-from lsc_rllib.envs.world import Names, Scenario, name_order
+from lsc_rllib.envs.spaces import kind_of
+from lsc_rllib.envs.world import Names, name_order
 
 TeamFn = Callable[[Any], str]  # agent -> its team's name
 Teams = str | Mapping[str, Sequence[Any]] | None  # The `teams` setting.
@@ -35,7 +34,7 @@ def line_up(agents: Sequence[Hashable], teams: Teams | TeamFn) -> Names:
     if isinstance(teams, Mapping):
         rosters = _listed(agents, teams)
     else:
-        team_of = teams if callable(teams) else _prefix
+        team_of = teams if callable(teams) else kind_of
         for agent in agents:
             rosters.setdefault(str(team_of(agent)), []).append(agent)
     if teams is None:
@@ -62,25 +61,6 @@ class Rivalry:
                 "Set teams to a list of agents for each side, as in "
                 "{'left': ['player_0'], 'right': ['player_1']}, or to 'one' if they are a team."
             )
-
-
-def watch_for_rivals(scenario: Scenario) -> Rivalry:
-    """Random play begins it, so that plain cases are refused at once. Training goes on with it."""
-    rivalry, rng, deadline = Rivalry(scenario.name), np.random.default_rng(0), monotonic() + 0.1
-    envs = VectorEnv(scenario, 1, rng)
-    (spaces,) = envs.teams.values()
-    while not rivalry.cleared and monotonic() < deadline:
-        if not envs.running[0]:
-            envs.reset(0)
-        agents = envs.worlds.observe(0, envs.running)
-        rivalry.see(envs.step([spaces.at_random(agents.views, rng)]).rewards[0], agents.sizes)
-    return rivalry
-
-
-def _prefix(agent: Hashable) -> str:
-    """PettingZoo's custom: red_0 is in team red. All other names make one team."""
-    match = re.fullmatch(r"(.+)_\d+", str(agent))
-    return match[1] if match else "agent"
 
 
 def _check_one_kind(agents: Sequence[Hashable], prefixes: int) -> None:

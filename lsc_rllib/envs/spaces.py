@@ -1,6 +1,7 @@
 """What one agent sees and does, and the compact form in which its view travels."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 from math import inf, prod
 from typing import Any, Self
@@ -28,6 +29,18 @@ def _whole(shape: tuple[int, ...]) -> Leaf:
     return Leaf(path=(), shape=shape, fits_bytes=False)
 
 
+def kind_of(agent: Hashable) -> str:
+    """PettingZoo's custom: red_0 is a red. All other names are of one kind."""
+    match = re.fullmatch(r"(.+)_\d+", str(agent))
+    return match[1] if match else "agent"
+
+
+class Role(Options):
+    kind: str
+    names: tuple[str, ...] = ()  # Its agents, if others of their kind have other spaces.
+    spaces: Spaces
+
+
 class Spaces(Options):
     """The observation and actions of each agent of a team.
 
@@ -46,6 +59,9 @@ class Spaces(Options):
     leaves: tuple[Leaf, ...] = ()  # The parts of an outside environment's observation.
     masked: bool = False
     first_action: int = 0
+    # Where agents differ. A view then has a block for each role's observation, and the role
+    # one-hot. Each role has its own stretch of the actions, and a mask allows no other.
+    roles: tuple[Role, ...] = ()
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
@@ -79,6 +95,20 @@ class Spaces(Options):
         }
         return cls.parse(fields)
 
+    @classmethod
+    def of_roles(cls, agents: Mapping[Hashable, Spaces]) -> Self:
+        groups: dict[tuple[str, Spaces], list[str]] = {}
+        for agent, spaces in agents.items():
+            groups.setdefault((kind_of(agent), spaces), []).append(str(agent))
+        kinds = [kind for kind, _ in groups]
+        roles = [
+            Role(kind=kind, names=tuple(names * (kinds.count(kind) > 1)), spaces=spaces)
+            for (kind, spaces), names in groups.items()
+        ]
+        width = sum(role.spaces.observed + 1 for role in roles)
+        actions = sum(role.spaces.actions for role in roles)
+        return cls.parse({"shape": (width,), "actions": actions, "masked": True, "roles": roles})
+
     def __str__(self) -> str:
         shapes = [leaf.shape or (1,) for leaf in self.leaves] or [self.shape]
         sizes = " and ".join("×".join(map(str, shape)) for shape in shapes)
@@ -105,6 +135,11 @@ class Spaces(Options):
     def width(self) -> int:
         rest = sum(leaf.width for leaf in self.leaves[1:])
         return self.main_width + self.tiled + rest + self.masked * self.actions
+
+    @property
+    def observed(self) -> int:
+        """The width of a view without its mask."""
+        return self.width - self.masked * self.actions
 
     @property
     def dtype(self) -> np.dtype:
@@ -136,10 +171,24 @@ class Spaces(Options):
         everything = np.ones((len(views), self.actions), bool)
         return any_allowed(views[:, -self.actions :] if self.masked else everything, rng)
 
-    def pack(self, observations: Sequence[Any], masks: Sequence[Any] | None = None) -> np.ndarray:
+    def own_actions(self, actions: np.ndarray) -> np.ndarray:
+        """From a network's choices to the environment's."""
+        if not self.roles:
+            return actions + self.first_action
+        each = [role.spaces.own_actions(np.arange(role.spaces.actions)) for role in self.roles]
+        return np.concatenate(each)[actions]
+
+    def pack(
+        self,
+        observations: Sequence[Any],
+        masks: Sequence[Any] | None = None,
+        names: Sequence[Hashable] = (),
+    ) -> np.ndarray:
         """Agents' observations, checked, to [n, width] views. A mask of None allows everything."""
         if not len(observations):
             return np.zeros((0, self.width), self.dtype)
+        if self.roles:
+            return self._pack_roles(observations, masks or [None] * len(names), names)
         if not self.leaves:
             whole = _whole(self.shape).flatten(observations)
             return self.encode(self._check(whole).reshape(len(whole), *self.shape))
@@ -170,6 +219,28 @@ class Spaces(Options):
             return main
         tiles = np.broadcast_to(views[:, None, None, -self.tiled :], (*main.shape[:3], self.tiled))
         return np.concatenate([main, tiles], axis=3)
+
+    def _pack_roles(
+        self, observations: Sequence[Any], masks: Sequence[Any], names: Sequence[Hashable]
+    ) -> np.ndarray:
+        views = np.zeros((len(names), self.width), np.float32)
+        start, mask = 0, self.observed
+        for kind, members, own in ((r.kind, r.names, r.spaces) for r in self.roles):
+            rows = [
+                i
+                for i, a in enumerate(names)
+                if kind_of(a) == kind and str(a) in (members or [str(a)])
+            ]
+            block = (
+                own.pack([observations[i] for i in rows], [masks[i] for i in rows]) * own.factors()
+            )
+            end = start + own.observed
+            views[rows, start:end], views[rows, end] = block[:, : own.observed], 1
+            views[rows, mask : mask + own.actions] = block[:, own.observed :] if own.masked else 1
+            start, mask = end + 1, mask + own.actions
+        for stranger in np.flatnonzero(~views.any(axis=1)).tolist():
+            raise ValueError(f"Agent {names[stranger]!r} has none of the team's roles.")
+        return views
 
     def _check(self, values: np.ndarray) -> np.ndarray:
         """Refuse values that `encode` would garble."""

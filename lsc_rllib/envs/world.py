@@ -63,8 +63,8 @@ class Late(NamedTuple):
     """A reward for an agent that did not act in this step."""
 
     team: int
-    id: int  # -1 if it has yet to act.
-    time: int  # Of its last action.
+    id: int
+    time: int  # Of its last action, or -1 if it has yet to act.
     reward: float
     world: int = 0
 
@@ -110,6 +110,10 @@ class Worlds(Protocol):
     def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
         """Take each team's valid actions in the `running` [B] worlds, packed as its agents are."""
 
+    def states(self, wanted: np.ndarray) -> np.ndarray:
+        """[wanted worlds, S] all there is to know, for mixers. S is 0 if the game does not tell."""
+        return np.zeros((wanted.sum(), 0), np.float32)
+
     def idle(self, team: int) -> int | None:
         """The action that does nothing, if it is known."""
         return None
@@ -139,6 +143,7 @@ class Scenario:
     opponent_name: str | None = None
     symmetric: bool = False  # The teams have the same task, so one network plays all by default.
     task: str | None = None  # The built-in environment inside, whose defaults apply.
+    length: int | None = None  # Steps that it takes to learn, if that is known.
 
     def open_teams(self, worlds: Worlds) -> dict[str, Spaces]:
         """Those that the opponent does not play."""

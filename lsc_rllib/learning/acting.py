@@ -10,6 +10,8 @@ from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.exploration import EpsilonGreedy
 from lsc_rllib.learning.state import TeamState
+from lsc_rllib.networks import memory
+from lsc_rllib.networks.architecture import Architecture
 from lsc_rllib.networks.channel import ChannelState
 from lsc_rllib.networks.features import Features
 from lsc_rllib.networks.team_network import NUM_WEIGHTS, Inputs, TeamNetwork
@@ -24,9 +26,10 @@ class Decision(NamedTuple):
     weights: np.ndarray  # In the election, or 0.
     heads: np.ndarray  # bool
     graph: Graph
+    memory: np.ndarray  # [N, size] as it was before the step.
     election: Election | None = None
     channel: ChannelState | None = None
-    message_bytes: int = 0
+    architecture: Architecture | None = None
 
 
 # `act`, with its network and how much it explores.
@@ -39,9 +42,11 @@ def act(
     agents: Agents,
     state: TeamState,
     rng: np.random.Generator,
-    epsilon: float = 0,
+    epsilon: float | None = None,
+    temperature: float = 0,
 ) -> tuple[Decision, TeamState]:
-    arch, state, choose = network.architecture, state.of(agents), EpsilonGreedy(epsilon, rng)
+    """With no `epsilon` it does not explore."""
+    arch, state, choose = network.architecture, state.of(agents), EpsilonGreedy(epsilon or 0, rng)
     features, near = network.features(agents.views), network.neighbourhood(agents)
     channel = network.channel(agents, rng, state.in_flight)
 
@@ -51,17 +56,30 @@ def act(
         election = elect(near, weights, heads, channel.drops if arch.channel.loss else None)
         heads = election.heads
 
-    graph = network.wire(agents, near, heads)
-    actions = choose(network(Inputs(agents, features, graph, channel))).astype(np.int32)
-    decision = Decision(actions, weights, heads, graph, election, channel, arch.message_bytes)
-    return decision, TeamState(state.keys, heads, channel.in_flight)
+    graph, width = network.wire(agents, near, heads), memory.SIZE * arch.memory
+    remembered = state.memory if state.memory.size else np.zeros((len(near), width), np.float32)
+    past = memory.Past(remembered, np.full(len(near), -1))
+    values = network(Inputs(agents, features, graph, channel, past))
+
+    if arch.stochastic and epsilon is not None:
+        choose, temperature = EpsilonGreedy(0, rng), 1
+    actions = choose(values.actions, temperature).astype(np.int32)
+    decision = Decision(actions, weights, heads, graph, remembered, election, channel, arch)
+    remembered = values.hidden[:, -width:].numpy(force=True) if width else remembered
+    return decision, TeamState(state.keys, heads, channel.in_flight, remembered)
 
 
 def act_at_random(
     spaces: Spaces, agents: Agents, state: TeamState, rng: np.random.Generator
 ) -> tuple[Decision, TeamState]:
     actions, silence = spaces.at_random(agents.views, rng), Graph([], np.zeros_like(agents.sizes))
-    return Decision(actions, np.zeros_like(actions), np.zeros(len(actions), bool), silence), state
+    return Decision(
+        actions,
+        np.zeros_like(actions),
+        np.zeros(len(actions), bool),
+        silence,
+        np.zeros((len(actions), 0)),
+    ), state
 
 
 def _election_weights(

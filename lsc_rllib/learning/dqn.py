@@ -6,31 +6,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from lsc_rllib.learning.exploration import greedy
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
-from lsc_rllib.learning.objective import TD, Losses, Model, Objective, pick
+from lsc_rllib.learning.objective import Losses, Model, Objective, backed_up, pick
 from lsc_rllib.learning.replay import Replay, Transitions
 
-
-def td_targets(batch: Transitions, next_online: Tensor, next_target: Tensor) -> Tensor:
-    """y = R + γ^n Q_target(o', argmax Q_online(o')), or R alone where the return has ended."""
-    next_values = pad(pick(next_target, greedy(next_online)), (0, 1))  # Successor -1 gets 0.
-    returns, discounts, successors = (
-        torch.as_tensor(array, device=next_values.device)
-        for array in (batch.returns, batch.discounts, batch.successors)
-    )
-    return returns + discounts * next_values[successors]
+_STRETCH = 16  # Steps that a memory's gradient goes back, at most.
 
 
 class DQN(Objective):
     """Trains on `replay_ratio` team steps for each one that it takes, whoever sampled it."""
 
     def __init__(self, hyper: Hyperparameters, losses: Losses, share: float) -> None:
-        """`share` is its part of `replay_bytes`."""
-        self.hyper, self._losses = hyper, losses
+        super().__init__(hyper, losses, share)
         self.replay = Replay(
             int(share * hyper.replay_bytes), hyper.n_step, hyper.gamma, hyper.clipped
         )
@@ -42,40 +32,27 @@ class DQN(Objective):
         if env_steps and self._collected > self.hyper.num_steps_sampled_before_learning_starts:
             self._owed += self.hyper.replay_ratio * frames.team_steps
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Transitions]:
+    def batches(self, online: Model, rng: np.random.Generator) -> Iterator[Transitions]:
         while self._owed >= (size := self.hyper.train_batch_size) and self.replay:
             self._owed -= size
-            yield self.replay.sample(size, rng)
+            yield self.replay.sample(size, rng, _STRETCH if self.hyper.memory else 1)
 
     def losses(
         self, online: Model, target: Model, batch: Transitions, rng: np.random.Generator
     ) -> dict[str, Tensor]:
+        scale, network = self._reward_scale(online.network), online.network
         with torch.no_grad():
-            after = online.network.replayed(batch.next_agents, batch.next_heads, rng)
-            next_target = next_online = target.values(after)
+            after = batch.after.inputs(network, rng)
+            by_target = by_online = target.values(after)
             if self.hyper.double_q:
-                next_online = online.values(after._replace(channel=after.channel.again()))
-        now = online.values(online.network.replayed(batch.agents, batch.heads, rng))
-        return {
-            name: self._losses[name](TD(values, choices, td_targets(batch, by_online, by_target)))
-            for name, choices, values, by_online, by_target in (
-                (
-                    "action_loss",
-                    batch.actions,
-                    now.actions,
-                    next_online.actions,
-                    next_target.actions,
-                ),
-                (
-                    "weight_loss",
-                    batch.weights,
-                    now.weights,
-                    next_online.weights,
-                    next_target.weights,
-                ),
-            )
-            if values is not None and by_online is not None and by_target is not None
-        }
+                by_online = online.values(after._replace(channel=after.channel.again()))
+            following = self._value(target, by_target, batch.after, greedy(by_online.actions))
+            targets, for_weights = backed_up(batch, following, scale, bool(self.hyper.mixer)), None
+            if by_target.weights is not None and by_online.weights is not None:
+                following = pick(by_target.weights, greedy(by_online.weights))
+                for_weights = backed_up(batch, following, scale, teams=False)
+        values = online.values(batch.now.inputs(network, rng))
+        return self._td_losses(online, values, batch.now, targets, for_weights)
 
     def get_state(self, with_experience: bool) -> dict[str, Any]:
         frames = self.replay.frames() if with_experience else []
@@ -87,7 +64,6 @@ class DQN(Objective):
         }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        """For one that is new."""
         for columns in state["replay"]:
             self.replay.add(Frames(**columns))
         self.lost = 0 if state["replay"] else state["held"]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lsc_rllib.envs.spaces import any_allowed
@@ -18,7 +19,10 @@ class EpsilonGreedy(NamedTuple):
     epsilon: float
     rng: np.random.Generator
 
-    def __call__(self, q: Tensor) -> np.ndarray:
+    def __call__(self, q: Tensor, temperature: float = 0) -> np.ndarray:
+        """With a `temperature`, the others draw from the softmax of the values ÷ that."""
+        if temperature:
+            q = q.cpu() + torch.from_numpy(self.rng.gumbel(0, temperature, q.shape))
         if not self.epsilon:
             return greedy(q)
         explores, allowed = self.rng.random(len(q)) < self.epsilon, q.numpy(force=True) != -np.inf

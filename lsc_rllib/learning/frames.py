@@ -25,6 +25,7 @@ class Frames(NamedTuple):
     heads: np.ndarray  # [N] bool
     actions: np.ndarray  # [N]
     rewards: np.ndarray  # [N]
+    context: np.ndarray  # [N, k] any memory before the step, and then the world's state if used.
     sizes: np.ndarray  # [B]
     episodes: np.ndarray  # [B] unique to one team's episode.
     times: np.ndarray  # [B]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, StrictBool
@@ -35,6 +35,18 @@ class Hyperparameters(Sizes):
     encoder: Code
     topology: Code | None = None
     aggregator: Code | None = None
+    lossless: bool = False
+    objective: Literal["dqn", "qlambda", "ppo"] = "dqn"
+    mixer: Literal["vdn", "qmix"] | None = None
+    lambda_: Fraction | None = None
+    num_epochs: int = Field(default=1, gt=0, le=1000)
+    minibatch_size: PositiveInt | None = None
+    action_gap: float = Field(default=0, ge=0, lt=1)
+    temperature: float = Field(default=0, ge=0)
+    clip_param: PositiveFloat = 0.2
+    entropy_coeff: float = Field(default=0.01, ge=0)
+    num_envs_per_env_runner: int = Field(default=16, gt=0, le=2**14)
+    rollout_fragment_length: PositiveInt = 5
     lr: PositiveFloat
     gamma: Fraction
     tau: float = Field(gt=0, le=1)
@@ -68,6 +80,9 @@ class Hyperparameters(Sizes):
     def epsilon_at(self, steps: int) -> float:
         return self._read(self.epsilon_curve, steps)
 
+    def temperature_at(self, steps: int) -> float:
+        return self.temperature * self._read(self.lr_curve, steps)
+
     def lr_at(self, steps: int) -> float:
         return self.lr * self._read(self.lr_curve, steps)
 
@@ -80,7 +95,9 @@ class Hyperparameters(Sizes):
             if code is not None and code not in _BUILT_IN[part]
         }
 
-    def architecture(self, method: Method, spaces: Spaces, own: Parts) -> Architecture:
+    def architecture(
+        self, method: Method, spaces: Spaces, own: Parts, state_size: int = 0
+    ) -> Architecture:
         """`own` has the method's own parts."""
         chosen = {part: code for part in PARTS if (code := getattr(self, part))}
         custom = {part: name_of(code) for part, code in {**own, **self.parts()}.items()}
@@ -91,6 +108,16 @@ class Hyperparameters(Sizes):
         fields |= dict.fromkeys(custom, "custom")
         if fields["topology"] == "none":
             fields |= {"offset_wavelength": None, "channel": None}
+        if self.lossless and (fields["topology"], fields["aggregator"]) == ("hierarchy", "sum"):
+            fields["topology"] = "sums"
+        elif fields["topology"] == "layers":  # The hierarchy, whatever `lossless` is.
+            fields["topology"] = "hierarchy"
+        if self.objective == "ppo":
+            fields |= {"value_head": "team_critic" if self.mixer else "critic", "dueling": False}
+        elif self.mixer == "qmix":
+            fields["value_head"] = "qmix"
+        if fields.get("value_head") in ("qmix", "team_critic"):
+            fields["state_size"] = state_size
         return Architecture(**fields, spaces=spaces, custom=custom)
 
     def _read(self, curve: _Points, steps: int) -> float:

@@ -6,14 +6,19 @@ from math import isfinite
 import torch
 from torch import Tensor
 
+from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
+from lsc_rllib.networks.normalizers import Normalizer
 from lsc_rllib.networks.team_network import TeamNetwork
+
+_SAMPLE = 256  # Of a round's observations, for their statistics.
 
 
 def make_optimizer(network: TeamNetwork, lr: float) -> torch.optim.Optimizer:
     """The weight generator has a parameter group of its own."""
-    groups = [[*network.trunk.parameters(), *network.head.parameters()]]
+    parts = filter(None, [network.trunk, network.head, network.value_head])
+    groups = [[each for part in parts for each in part.parameters()]]
     groups += [[*network.generator.parameters()]] if network.generator else []
     return torch.optim.Adam([{"params": group} for group in groups], lr=lr, fused=True)
 
@@ -27,6 +32,8 @@ class Learner:
         self._parameters: list[Tensor] = [*online.parameters()]
         self._targets: list[Tensor] = [*target.parameters()]
         self._matrices = hidden_matrices(online.trunk) + hidden_matrices(online.head)
+        self._normalizes = any(isinstance(each, Normalizer) for each in online.modules())
+        self._factors = online.architecture.spaces.factors()
 
     def update(
         self, compute: Callable[[], dict[str, Tensor]], hyper: Hyperparameters, steps: int
@@ -46,18 +53,38 @@ class Learner:
         for parameter in self._parameters:
             parameter.grad = None
         with torch.no_grad():
-            torch._foreach_lerp_(self._targets, self._parameters, hyper.tau)  # Eq. 4
+            if hyper.objective == "dqn":
+                torch._foreach_lerp_(self._targets, self._parameters, hyper.tau)  # Eq. 4
         return stats
+
+    def observe(self, frames: Frames, hyper: Hyperparameters) -> None:
+        """Bring the normalisers up to date."""
+        network, acted = self._online, frames.acted.repeat(frames.sizes)
+        if not (self._normalizes and acted.any()):
+            return
+        some = slice(None, None, len(acted) // _SAMPLE | 1)
+        if network.observations:
+            network.observations.update(frames.views[some] * self._factors)
+        if network.rewards:
+            network.rewards.update(hyper.clipped(frames.rewards[acted])[:, None])
+        if size := network.architecture.state_size:
+            network.get_submodule("value_head.overview.normalizer").update(
+                frames.context[some, -size:]
+            )  # type: ignore[operator]
+        self._copy_buffers()
 
     def is_sound(self) -> bool:
         return all(each.isfinite().all() for each in self._parameters)
 
     def _in_training_mode[T](self, compute: Callable[[], T]) -> T:
         """A user's dropout and batch norm act as in training here, and nowhere else."""
-        for ours, target in zip(self._online.buffers(), self._target.buffers(), strict=True):
-            target.copy_(ours)
         self._online.train()
         try:
             return compute()
         finally:
             self._online.eval()
+            self._copy_buffers()
+
+    def _copy_buffers(self) -> None:
+        for ours, target in zip(self._online.buffers(), self._target.buffers(), strict=True):
+            target.copy_(ours)

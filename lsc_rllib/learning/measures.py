@@ -38,11 +38,11 @@ class Tally:
 
         team_rewards, living = by_team(rewards), agents.sizes
         step = {"return": team_rewards, "reward_per_step": team_rewards / living.clip(1)}
-        if (graph := decision.graph).rounds:
+        if (graph := decision.graph).rounds and decision.architecture:
             load = graph.load(len(rows))
             np.maximum.at(totals["max_load"], rows, load.astype(float))
             step["messages"] = by_team(load)
-            step["bytes"] = step["messages"] * decision.message_bytes
+            step["bytes"] = step["messages"] * decision.architecture.message_bytes
             step["rounds"] = graph.depth * (living > 0)
             step["clusters"] = np.bincount(rows[graph.heads], minlength=teams)
             memberships = np.bincount(rows[graph.heads], graph.sizes, teams)

@@ -1,14 +1,20 @@
 """From experience to named losses."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
+from lsc_rllib.learning.replay import Transitions
+from lsc_rllib.learning.steps import Steps
+from lsc_rllib.networks.mixers import team_sums
+from lsc_rllib.networks.sparse import index
 from lsc_rllib.networks.team_network import Inputs, TeamNetwork, Values
 
 
@@ -25,37 +31,86 @@ class TD(NamedTuple):
 
     values: Tensor  # [N, choices] Q(o, ·); -inf where a mask forbids the choice.
     choices: np.ndarray  # [N]
-    targets: Tensor  # [N] y, which has no gradient.
-
-    @property
-    def chosen(self) -> Tensor:
-        """[N] Q(o, choice)."""
-        return pick(self.values, self.choices)
+    chosen: Tensor  # [N] Q(o, choice), or with a mixer each team's value for each agent in it.
+    targets: Tensor  # y for `chosen`, with no gradient.
 
 
 Losses = Mapping[str, Callable[[TD], Tensor]]  # `action_loss` and `weight_loss`.
 
 
-class Objective(Protocol):
+class Objective(ABC):
     """It keeps experience, and says how much learning that has paid for."""
 
-    hyper: Hyperparameters
-    lost: int = 0  # Steps that it held before a restore, until they are sampled again.
+    lags = True  # Whether it may learn from one round while the next is sampled.
+    lost = 0  # Steps that it held before a restore, until they are sampled again.
 
+    def __init__(self, hyper: Hyperparameters, losses: Losses, share: float) -> None:
+        """`share` is its part of `replay_bytes`."""
+        self.hyper, self._losses, self._share = hyper, losses, share
+
+    @abstractmethod
     def take(self, frames: Frames, env_steps: int) -> None:
         """With no `env_steps`, they stand in for lost ones and pay for nothing."""
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Any]:
-        """Those that are due. Each has `agents`."""
+    @abstractmethod
+    def batches(self, online: Model, rng: np.random.Generator) -> Iterator[Any]:
+        """Those that are due. Each has its steps as `now`."""
 
+    @abstractmethod
     def losses(
         self, online: Model, target: Model, batch: Any, rng: np.random.Generator
     ) -> dict[str, Tensor]: ...
 
+    @abstractmethod
     def get_state(self, with_experience: bool) -> dict[str, Any]: ...
-    def set_state(self, state: Mapping[str, Any]) -> None: ...
+
+    @abstractmethod
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """For one that is new. The state may be that of another objective."""
+
+    def _reward_scale(self, network: TeamNetwork) -> float:
+        return network.rewards.reward_scale(self.hyper.gamma) if network.rewards else 1
+
+    def _value(self, model: Model, values: Values, steps: Steps, actions: np.ndarray) -> Tensor:
+        """Of these actions, for each agent or with a mixer for each team. A critic ignores them."""
+        network, agents = model.network, steps.agents
+        if network.value_head and network.architecture.stochastic:
+            return network.value_head(values.hidden, steps.states(network), agents)
+        chosen = pick(values.actions, actions)
+        if network.value_head:
+            return network.value_head(chosen, values.hidden, steps.states(network), agents)
+        return team_sums(chosen[:, None], agents)[:, 0] if self.hyper.mixer else chosen
+
+    def _td_losses(
+        self,
+        model: Model,
+        values: Values,
+        steps: Steps,
+        targets: Tensor,
+        for_weights: Tensor | None,
+    ) -> dict[str, Tensor]:
+        chosen = self._value(model, values, steps, steps.actions)
+        if self.hyper.mixer:
+            chosen, targets = (each / steps.agents.sizes.mean() for each in (chosen, targets))
+        tds = {"action_loss": TD(values.actions, steps.actions, chosen, targets)}
+        if values.weights is not None and for_weights is not None:
+            tds["weight_loss"] = TD(
+                values.weights, steps.weights, pick(values.weights, steps.weights), for_weights
+            )
+        return {name: self._losses[name](td) for name, td in tds.items()}
 
 
 def pick(values: Tensor, choices: np.ndarray) -> Tensor:
     index = torch.as_tensor(choices, dtype=torch.int64, device=values.device)
     return values.gather(1, index[:, None])[:, 0]
+
+
+def backed_up(batch: Transitions, next_values: Tensor, scale: float, teams: bool) -> Tensor:
+    """y = R + γ^n V(o'), or R alone where the return has ended; for each agent, or each team."""
+    returns, discounts, successors = scale * batch.returns, batch.discounts, batch.successors
+    if teams:
+        sizes, rows = batch.now.agents.sizes, batch.now.agents.rows
+        returns = np.bincount(rows, returns).astype(np.float32)
+        discounts, successors = discounts[sizes.cumsum() - 1], np.arange(len(sizes))
+    following = pad(next_values, (0, 1))[index(successors, next_values)]  # Successor -1 gets 0.
+    return index(returns, following) + index(discounts, following) * following

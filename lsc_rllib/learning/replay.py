@@ -7,8 +7,9 @@ import numpy as np
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.steps import Steps, spans
 
-_AGENT_COLUMNS = ("views", "positions", "ids", "weights", "heads", "actions", "rewards")
+_AGENT_COLUMNS = ("views", "positions", "ids", "weights", "heads", "actions", "rewards", "context")
 _STEP_COLUMNS = {"sizes": "i4", "episodes": "i8", "times": "i4", "acted": "?", "terminated": "?"}
 _STEP = np.dtype(
     [
@@ -24,15 +25,11 @@ _CHUNK = 256  # Steps in each of `frames`.
 class Transitions(NamedTuple):
     """N agents' n-step transitions, with the teams they were part of before and after."""
 
-    agents: Agents
-    heads: np.ndarray  # [N] bool
-    weights: np.ndarray  # [N]
-    actions: np.ndarray  # [N]
+    now: Steps
+    after: Steps
     returns: np.ndarray  # [N] discounted rewards on the way.
     discounts: np.ndarray  # [N] γ to the power of the number of steps.
-    successors: np.ndarray  # [N] index in `next_agents`; -1 where the return has ended.
-    next_agents: Agents
-    next_heads: np.ndarray
+    successors: np.ndarray  # [N] index among `after`'s agents; -1 where the return has ended.
 
 
 class Replay:
@@ -90,26 +87,33 @@ class Replay:
 
     def frames(self) -> list[Frames]:
         """What to `add` to an empty replay to get this one. They share its memory."""
-        parts = []
-        for first in range(self._first, self._end, _CHUNK):
-            steps = self._at(np.arange(first, min(first + _CHUNK, self._end)))
-            steps["terminated"] = steps["next"] == _NOBODY
-            start, count = steps["start"][0] % self._room, steps["sizes"].sum()
-            rows = slice(start, start + count) if start + count <= self._room else self._of(steps)
-            columns = {name: ring[rows] for name, ring in self._rings.items()}
-            parts.append(Frames(**columns, **{name: steps[name].copy() for name in _STEP_COLUMNS}))
-        return parts
+        firsts = range(self._first, self._end, _CHUNK)
+        return [self._frames(np.arange(first, min(first + _CHUNK, self._end))) for first in firsts]
+
+    def open_ends(self, episodes: np.ndarray) -> list[Frames]:
+        """The steps of these episodes that wait for the next one."""
+        numbers = sorted(self._waiting[key][0] for key in self._waiting.keys() & episodes.tolist())
+        return [self._frames(np.array(numbers))] if numbers else []
 
     def known(self) -> np.ndarray:
         """The numbers of the steps whose outcome is known."""
         numbers = np.arange(self._first, self._end)
         return numbers[self._at(numbers)["next"] != _UNKNOWN]
 
-    def sample(self, size: int, rng: np.random.Generator) -> Transitions:
+    def sample(self, size: int, rng: np.random.Generator, length: int = 1) -> Transitions:
+        """In stretches of up to `length` steps, which begin at multiples of that."""
         numbers = np.zeros(0, np.int64)
         while len(numbers) < size:
             drawn = rng.integers(self._first, self._end, 2 * size)
-            numbers = np.append(numbers, drawn[self._at(drawn)["next"] != _UNKNOWN])
+            steps = self._at(drawn)
+            # Now and then from anywhere, or a replay with no such step would give nothing.
+            begins = (steps["times"] % length == 0) | (length > 1 and rng.random() < 0.01)
+            paths = [np.where(begins & (steps["next"] != _UNKNOWN), drawn, _NOBODY)]
+            while len(paths) < length:
+                following = np.where(paths[-1] < 0, _NOBODY, self._at(paths[-1])["next"])
+                paths.append(np.where(self._at(following)["next"] == _UNKNOWN, _NOBODY, following))
+            stretches = np.column_stack(paths)
+            numbers = np.append(numbers, stretches[stretches >= 0])
         return self.transitions(numbers[:size])
 
     def transitions(self, numbers: np.ndarray) -> Transitions:
@@ -125,8 +129,8 @@ class Replay:
             ended = going[following == _NOBODY]
             lasts["sizes"][ended], lasts["next"][ended] = 0, _UNKNOWN
         passed, rows, powers = map(np.concatenate, zip(*path, strict=True))
-        now, on_the_way, after = self._of(firsts), self._of(passed), self._of(lasts)
-        agents, next_agents = self._agents(now, firsts), self._agents(after, lasts)
+        now, after, on_the_way = self._taken(firsts), self._taken(lasts), self._of(passed)
+        agents, next_agents = now.agents, after.agents
 
         # A slot for each (id, row) follows an agent while its neighbours in the packing die.
         rings, sizes = self._rings, passed["sizes"]
@@ -137,16 +141,9 @@ class Replay:
         successors = np.full(max(len(returns), next_slots.max(initial=0) + 1), -1)
         successors[next_slots] = np.arange(len(next_slots))
 
+        discounts = (self._gamma**horizons).astype(np.float32).repeat(agents.sizes)
         return Transitions(
-            agents,
-            rings["heads"][now],
-            rings["weights"][now],
-            rings["actions"][now],
-            returns[slots].astype(np.float32),
-            (self._gamma**horizons).astype(np.float32).repeat(agents.sizes),
-            successors[slots],
-            next_agents,
-            rings["heads"][after],
+            now, after, returns[slots].astype(np.float32), discounts, successors[slots]
         )
 
     def _store(self, frames: Frames, steps: np.ndarray) -> None:
@@ -208,10 +205,20 @@ class Replay:
 
     def _of(self, steps: np.ndarray) -> np.ndarray:
         """Where in the rings these steps' agents are."""
-        sizes = steps["sizes"]
-        offsets = (steps["start"] - sizes.cumsum() + sizes).repeat(sizes)
-        return (offsets + np.arange(len(offsets))) % self._room
+        return spans(steps["start"], steps["sizes"]) % self._room
 
-    def _agents(self, rows: np.ndarray, steps: np.ndarray) -> Agents:
-        views, positions, ids = (self._rings[name].take(rows, 0) for name in Agents._fields[:3])
-        return Agents(views, positions, ids, steps["sizes"].astype(np.int64))
+    def _taken(self, steps: np.ndarray) -> Steps:
+        rows = self._of(steps)
+        columns = {
+            name: ring.take(rows, 0) for name, ring in self._rings.items() if name != "rewards"
+        }
+        seen = (columns.pop(name) for name in ("views", "positions", "ids"))
+        agents = Agents._make([*seen, steps["sizes"].astype(np.int64)])
+        return Steps(agents, **columns, episodes=steps["episodes"], times=steps["times"])
+
+    def _frames(self, numbers: np.ndarray) -> Frames:
+        steps = self._at(numbers)
+        steps["terminated"], rows = steps["next"] == _NOBODY, self._of(steps)
+        shared = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+        columns = {name: ring[shared] for name, ring in self._rings.items()}
+        return Frames(**columns, **{name: steps[name].copy() for name in _STEP_COLUMNS})

@@ -27,6 +27,7 @@ class Turn(NamedTuple):
     worlds: np.ndarray  # [W] bool
     agents: Agents
     decision: Decision
+    context: np.ndarray  # As in `Frames`.
 
 
 class Rollout:
@@ -103,7 +104,7 @@ class Rollout:
                 self._states[team, policy].reset(fresh),
             )
             decision, self._states[team, policy] = self._actor(policy)(agents, state, envs.rng)
-            turns.append(Turn(team, policy, worlds, agents, decision))
+            turns.append(self._turn(team, policy, worlds, agents, decision))
         return turns
 
     def _with_late(
@@ -114,7 +115,7 @@ class Rollout:
             if team == turn.team and turn.worlds[world]:
                 self.tallies[team].returns[world] += reward
                 rows += [(self._episodes[team, world], time, id, times[world] - time, reward)] * (
-                    id >= 0
+                    time >= 0
                 )
         return frames._replace(late=np.array(rows, LATE)) if rows else frames
 
@@ -123,18 +124,28 @@ class Rollout:
         looks, cut = [], turn.worlds & step.truncated
         if parting := step.parting.get(turn.team):
             parting = parting.take(turn.worlds[parting.rows])
-            looks, cut = [(parting.sizes > 0, parting)], cut & (parting.sizes == 0)
+            looks = [(parting.sizes > 0, parting)] if parting.sizes.any() else []
+            cut &= parting.sizes == 0
         if cut.any():
             looks.append((cut, self.envs.worlds.observe(turn.team, cut)))
         for worlds, agents in looks:
             state = self._states[turn.team, turn.policy]
             decision, _ = self._actor(turn.policy)(agents, state, self.envs.rng)
-            yield turn._replace(worlds=worlds, agents=agents, decision=decision)
+            yield self._turn(turn.team, turn.policy, worlds, agents, decision)
+
+    def _turn(
+        self, team: int, policy: str, worlds: np.ndarray, agents: Agents, decision: Decision
+    ) -> Turn:
+        context, arch = decision.memory, decision.architecture
+        if arch and arch.state_size and self._unstarted == inf:  # A test has no use for it.
+            states = self.envs.worlds.states(worlds).repeat(agents.sizes[worlds], axis=0)
+            context = np.hstack([context, states])
+        return Turn(team, policy, worlds, agents, decision, context)
 
     def _frames(
         self, turn: Turn, times: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray
     ) -> Frames:
-        team, _, worlds, agents, decision = turn
+        team, _, worlds, agents, decision, context = turn
         return Frames(
             views=agents.views,
             positions=agents.positions,
@@ -143,6 +154,7 @@ class Rollout:
             heads=decision.heads,
             actions=decision.actions,
             rewards=np.zeros(len(agents.ids), np.float32) if rewards is None else rewards,
+            context=context,
             sizes=agents.sizes[worlds],
             episodes=self._episodes[team, worlds],
             times=times[worlds],

@@ -12,6 +12,7 @@ from lsc_rllib.networks.topologies import TOPOLOGIES
 from lsc_rllib.options import Options, look_up
 from lsc_rllib.structure.links import MOST_PAIRED
 
+MOST_STATE = 2**16
 PARTS = ("topology", "aggregator", "encoder")
 Parts = Mapping[str, Callable[..., Any]]  # A user's own code for any of PARTS.
 _Width = Annotated[int, Field(gt=0, le=2**16)]
@@ -52,6 +53,10 @@ class Sizes(Options):
     weight_hiddens: _Widths
     offset_wavelength: float | None = Field(default=None, ge=1e-9, le=1e9)
     channel: Channel = Channel()
+    dueling: bool = False
+    memory: bool = False
+    normalize_observations: bool = False
+    normalize_rewards: bool = False
 
 
 class Architecture(Method, Sizes):
@@ -59,7 +64,14 @@ class Architecture(Method, Sizes):
 
     encoder: Literal["mlp", "conv", "custom"]
     spaces: Spaces
+    value_head: Literal["qmix", "critic", "team_critic"] | None = None
+    state_size: int = Field(default=0, ge=0, le=MOST_STATE)  # Of the world's, for that head.
     custom: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether the head gives a distribution's logits, and not action values."""
+        return self.value_head in ("critic", "team_critic")
 
     @property
     def message_bytes(self) -> int:

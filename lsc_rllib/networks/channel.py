@@ -12,6 +12,7 @@ from torch import Tensor
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.options import Options
+from lsc_rllib.structure.graph import Round
 from lsc_rllib.structure.links import AllPairs, Links
 
 FLOAT_BITS = 32
@@ -82,6 +83,16 @@ def quantise(messages: Tensor, bits: int) -> Tensor:
     return codes / (levels - codes) + (kept - plain)
 
 
+def quantise_sum(sums: Tensor, bits: int) -> Tensor:
+    """A sum has any size and sign, so its levels are spread evenly over ± its largest number."""
+    if bits == FLOAT_BITS:
+        return sums
+    plain, half = sums.detach(), (2 ** min(bits, 20) - 1) / 2
+    size = plain.abs().amax(1, keepdim=True)
+    codes = ((plain / (size + (size == 0)) + 1) * half).round()
+    return (codes / half - 1) * size + (sums - plain)
+
+
 class ChannelState:
     """A channel during one step of a batch of teams. What an agent tells itself is never sent."""
 
@@ -111,18 +122,18 @@ class ChannelState:
         """[E] bool: the messages between these agents that are lost."""
         return (self._rng.random(len(senders)) < self._channel.loss) & (senders != receivers)
 
+    def encode(self, messages: Tensor) -> Tensor:
+        return quantise(messages, self._channel.bits)
+
+    def encode_sum(self, sums: Tensor) -> Tensor:
+        return quantise_sum(sums, self._channel.bits)
+
     def carry(
-        self,
-        round: Hashable,
-        messages: Tensor,
-        rotary: Rotary,
-        links: Links | AllPairs,
-        senders: np.ndarray,
-        receivers: np.ndarray,
+        self, key: Hashable, messages: Tensor, rotary: Rotary, round: Round
     ) -> tuple[Tensor, Links | AllPairs]:
-        """What arrives, and over which links. `senders` and `receivers` are the nodes' agents."""
-        self.sent.append(quantise(messages, self._channel.bits))
-        messages = rotary.leave(self.sent[-1])
+        """What arrives, and over which links. `key` is the round's, in every step."""
+        self.sent.append(messages)
+        messages, (senders, receivers, links, _) = rotary.leave(messages), round
         if not self._channel.acts_on_links:
             return messages, links
         links = links.listed()
@@ -132,18 +143,16 @@ class ChannelState:
         if not self._channel.delay:
             return messages, links.only(~dropped)
 
-        addresses, posted = self._addresses(round, receivers), ~dropped & (starts != ends)
+        addresses, posted = self._addresses(key, receivers), ~dropped & (starts != ends)
         froms, tos, _ = links.only(posted)
         rows = self._agents.rows[ends[posted]]
-        self._posted[round].append(Packets(messages, froms, addresses[tos], rows))
-        due = (
-            self._in_flight[0].get(round, []) if len(self._in_flight) == self._channel.delay else []
-        )
+        self._posted[key].append(Packets(messages, froms, addresses[tos], rows))
+        due = self._in_flight[0].get(key, []) if len(self._in_flight) == self._channel.delay else []
         return _deliver(due, addresses, messages, links.only(starts == ends))
 
-    def _addresses(self, round: Hashable, receivers: np.ndarray) -> np.ndarray:
+    def _addresses(self, key: Hashable, receivers: np.ndarray) -> np.ndarray:
         """The same in every step: an agent, and its turn in a round that `tree` holds often."""
-        agents, visits = self._agents, self._visits[round]
+        agents, visits = self._agents, self._visits[key]
         visits[receivers] += 1
         slots = agents.ids.astype(np.int64) * len(agents.sizes) + agents.rows
         return slots[receivers] << 24 | visits[receivers]

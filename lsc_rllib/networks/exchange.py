@@ -12,6 +12,7 @@ from lsc_rllib.networks.channel import ChannelState
 from lsc_rllib.networks.layers import dense, norm
 from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.sparse import index, link_dots, link_sums
+from lsc_rllib.structure.graph import Round
 from lsc_rllib.structure.links import AllPairs, Links
 
 # From the sizes of a message and of a receiver's state to a module that is called as `Sum` is.
@@ -24,13 +25,12 @@ class Nodes(NamedTuple):
 
     states: Tensor  # [n, H]
     rotary: Rotary
-    agents: np.ndarray  # [n]
     channel: ChannelState
 
     def at(self, nodes: np.ndarray) -> Nodes:
         chosen = index(nodes, self.states)
         states = self.states.index_select(0, chosen)
-        return Nodes(states, self.rotary.at(chosen), self.agents[nodes], self.channel)
+        return Nodes(states, self.rotary.at(chosen), self.channel)
 
     def knowing(self, *states: Tensor) -> Nodes:
         """The same nodes, with these states side by side."""
@@ -48,10 +48,12 @@ class Exchange(nn.Module):
         self.aggregate = aggregator(size, receiver)
         self.norm = norm(size, layer_norm)
 
-    def forward(self, senders: Nodes, receivers: Nodes, links: Links | AllPairs) -> Tensor:
-        sent = self.message(senders.states), senders.rotary, links
-        messages, links = senders.channel.carry(self, *sent, senders.agents, receivers.agents)
-        return self.norm(self.aggregate(messages, receivers, links))
+    def forward(self, senders: Nodes, receivers: Nodes, round: Round) -> Tensor:
+        channel = senders.channel
+        arrived = channel.carry(
+            self, channel.encode(self.message(senders.states)), senders.rotary, round
+        )
+        return self.norm(self.aggregate(*arrived, receivers))
 
 
 class Sum(nn.Module):
@@ -60,12 +62,17 @@ class Sum(nn.Module):
     def __init__(self, size: int, receiver: int) -> None:
         super().__init__()
 
-    def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
+    def forward(
+        self, messages: Tensor, links: Links | AllPairs, nodes: Nodes | None = None
+    ) -> Tensor:
+        """With no `nodes`, it stays in the frame that all share."""
         if isinstance(links, AllPairs):
             pooling = Links(np.arange(len(messages)), links.groups, links.num_groups)
             totals = link_sums(messages, pooling).index_select(0, index(links.groups, messages))
-            return nodes.rotary.reach(totals - messages)
-        return nodes.rotary.reach(link_sums(messages, links))
+            heard = totals - messages
+        else:
+            heard = link_sums(messages, links)
+        return nodes.rotary.reach(heard) if nodes else heard
 
 
 class Attention(nn.Module):
@@ -76,7 +83,7 @@ class Attention(nn.Module):
         self.query = nn.Linear(receiver, _KEY_SIZE)
         self.key = nn.Linear(size, _KEY_SIZE, bias=False)  # The softmax would cancel a bias.
 
-    def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
+    def forward(self, messages: Tensor, links: Links | AllPairs, nodes: Nodes) -> Tensor:
         queries, rotary = self.query(nodes.states) * _KEY_SIZE**-0.5, nodes.rotary
         if rotary.turns is None:
             keys = self.key(messages)
@@ -94,7 +101,7 @@ class Custom(nn.Module):
         super().__init__()
         self.module = aggregator(size, receiver)
 
-    def forward(self, messages: Tensor, nodes: Nodes, links: Links | AllPairs) -> Tensor:
+    def forward(self, messages: Tensor, links: Links | AllPairs, nodes: Nodes) -> Tensor:
         senders, receivers, count = links.listed()
         sent, to = messages.index_select(0, index(senders, messages)), index(receivers, messages)
         heard = self.module(nodes.rotary.at(to).reach(sent), to, nodes.states)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lsc_rllib.compiled import compiled
 from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.networks.normalizers import Normalizer
 from lsc_rllib.networks.sparse import index, link_sums
 from lsc_rllib.structure.links import Links
 
@@ -19,15 +20,22 @@ class Features:
     """[N, width] views times their factors. Each form is made once, for all who need it."""
 
     def __init__(
-        self, views: np.ndarray, spaces: Spaces, factors: np.ndarray, like: Tensor
+        self,
+        views: np.ndarray,
+        spaces: Spaces,
+        factors: np.ndarray,
+        like: Tensor,
+        normalizer: Normalizer | None,
     ) -> None:
         """They get the type and device of `like`."""
         self._views, self._spaces, self._factors, self._like = views, spaces, factors, like
+        self.normalizer = normalizer
 
     @cached_property
     def dense(self) -> Tensor:
         features = index(self._views, self._like).to(self._like.dtype, copy=True)
-        return features.mul_(index(self._factors, features))
+        features.mul_(index(self._factors, features))
+        return self.normalizer(features) if self.normalizer else features
 
     @cached_property
     def images(self) -> tuple[Tensor, Tensor]:
@@ -41,7 +49,8 @@ class Features:
             return None
         if (count := int(np.count_nonzero(views))) > _MOST_FILLED * views.size:
             return None
-        columns, agents, values = _filled(views, self._factors, count)
+        factors = self._factors * (self.normalizer.scale.numpy() if self.normalizer else 1)
+        columns, agents, values = _filled(views, factors, count)
         return Links(columns, agents, len(views)), torch.from_numpy(values)
 
 
@@ -51,7 +60,10 @@ class FirstLayer(nn.Linear):
     def forward(self, features: Features) -> Tensor:  # type: ignore[override]
         if features.sparse is None:
             return super().forward(features.dense)
-        return link_sums(self.weight.T, *features.sparse).add_(self.bias)
+        bias: Tensor = self.bias
+        if normalizer := features.normalizer:  # Its shift would fill in the zeros.
+            bias = bias - self.weight @ (normalizer.shift * normalizer.scale)
+        return link_sums(self.weight.T, *features.sparse).add_(bias)
 
     def settle(self) -> None:
         """Lay the weights out as `forward` reads them. Fused Adam could no longer train them."""

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lsc_rllib.networks.exchange import Exchange, Nodes
 from lsc_rllib.networks.layers import dense
+from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.sparse import index
 from lsc_rllib.structure.graph import Round
 
@@ -35,10 +36,33 @@ class Hierarchy(nn.Module):
         up, across, down = rounds
         heads = agents.at(up.receivers)
         v = heads.states
-        c = self.cluster_view(torch.cat([self.up(agents, heads, up.links), v], 1))
-        others = self.across(heads.knowing(c, v), heads.knowing(c), across.links)
+        c = self.cluster_view(torch.cat([self.up(agents, heads, up), v], 1))
+        others = self.across(heads.knowing(c, v), heads.knowing(c), across)
         g = self.global_view(torch.cat([others, c], 1))
-        return self.down(heads.knowing(g, c, v), agents, down.links)
+        return self.down(heads.knowing(g, c, v), agents, down)
+
+
+class Sums(nn.Module):
+    """A hierarchy that loses nothing: heads add up and pass on, and each takes away its own part.
+
+    So φ(Σ φ(v_i), v_j) is over all the others i, exactly as in `Flat` between all pairs.
+    """
+
+    def __init__(self, embedding: int, message: int, exchange: MakeExchange) -> None:
+        super().__init__()
+        self.round = exchange(embedding, embedding)
+        self.update = dense(message + embedding, message)
+
+    def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
+        up, across, down = rounds
+        channel, add = agents.channel, self.round.aggregate
+        own = channel.encode(self.round.message(agents.states))
+        cluster = add(*channel.carry((self, 0), own, agents.rotary, up))
+        others = add(*channel.carry((self, 1), channel.encode_sum(cluster), Rotary(), across))
+        team, links = channel.carry((self, 2), channel.encode_sum(cluster + others), Rotary(), down)
+        reached = add(torch.ones_like(team[:, :1]), links) > 0
+        heard = agents.rotary.reach(add(team, links)) - own * reached
+        return self.update(torch.cat([self.round.norm(heard), agents.states], 1))
 
 
 class Star(nn.Module):
@@ -53,8 +77,8 @@ class Star(nn.Module):
     def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
         up, down = rounds
         hubs = agents.at(up.receivers)
-        c = self.cluster_view(torch.cat([self.up(agents, hubs, up.links), hubs.states], 1))
-        return self.down(hubs.knowing(c, hubs.states), agents, down.links)
+        c = self.cluster_view(torch.cat([self.up(agents, hubs, up), hubs.states], 1))
+        return self.down(hubs.knowing(c, hubs.states), agents, down)
 
 
 class Flat(nn.Module):
@@ -67,7 +91,7 @@ class Flat(nn.Module):
 
     def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
         (round,) = rounds
-        return self.update(torch.cat([self.round(agents, agents, round.links), agents.states], 1))
+        return self.update(torch.cat([self.round(agents, agents, round), agents.states], 1))
 
 
 class Relay(nn.Module):
@@ -84,6 +108,6 @@ class Relay(nn.Module):
         states = self.start(agents.states).clone()
         for round in rounds:
             h = agents.knowing(states).at(round.senders)
-            updated = self.update(torch.cat([self.round(h, h, round.links), h.states], 1))
+            updated = self.update(torch.cat([self.round(h, h, round), h.states], 1))
             states.index_copy_(0, index(round.senders, states), updated)
         return states

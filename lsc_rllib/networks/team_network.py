@@ -10,11 +10,15 @@ from torch import Tensor, nn
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
+from lsc_rllib.networks import memory
 from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.channel import ChannelState, InFlight
 from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Exchange, Nodes
 from lsc_rllib.networks.features import Features
 from lsc_rllib.networks.layers import Encoder, q_head
+from lsc_rllib.networks.memory import Past
+from lsc_rllib.networks.mixers import VALUE_HEADS
+from lsc_rllib.networks.normalizers import Normalizer
 from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.sparse import index
 from lsc_rllib.networks.topologies import TOPOLOGIES
@@ -32,15 +36,17 @@ class Inputs(NamedTuple):
     features: Features
     graph: Graph
     channel: ChannelState
+    past: Past | None = None
 
 
 class Values(NamedTuple):
     actions: Tensor  # [N, actions]; -inf where a mask forbids the action.
     weights: Tensor | None  # [N, 3], if election weights are learned.
+    hidden: Tensor  # [N, width] the trunk's output, which ends with any memory.
 
 
 class Trunk(nn.Module):
-    """Encode and exchange: each agent's embedding, beside what it has heard."""
+    """Encode, exchange and remember: an agent's embedding, what it has heard, and its memory."""
 
     def __init__(self, arch: Architecture, parts: Parts) -> None:
         super().__init__()
@@ -53,15 +59,18 @@ class Trunk(nn.Module):
         passing, sizes = TOPOLOGIES[arch.topology].passing, [own] + [size] * (arch.hops - 1)
         self.hops = nn.ModuleList([passing(n, size, exchange) for n in sizes] if passing else [])
         self.width = own + size * bool(passing)
-        self._wavelength, self._size = arch.offset_wavelength, size
+        self.memory = memory.Memory(self.width) if arch.memory else None
+        self.width += memory.SIZE * arch.memory
+        self.wavelength, self._size = arch.offset_wavelength, size
 
     def forward(self, inputs: Inputs) -> Tensor:
         own = self.encoder(inputs.features)
         rotary = self.rotary(inputs.agents.positions, own)
-        return self.exchange(Nodes(own, rotary, np.arange(len(own)), inputs.channel), inputs.graph)
+        known = self.exchange(Nodes(own, rotary, inputs.channel), inputs.graph)
+        return torch.cat([known, self.memory(known, inputs.past)], 1) if self.memory else known
 
     def rotary(self, positions: np.ndarray | Tensor, like: Tensor) -> Rotary:
-        wavelength = self._wavelength
+        wavelength = self.wavelength
         return Rotary.of(positions, wavelength, self._size, like) if wavelength else Rotary()
 
     def exchange(self, agents: Nodes, graph: Graph) -> Tensor:
@@ -85,7 +94,14 @@ class TeamNetwork(nn.Module):
         self.architecture = arch
         self.parts = parts = {part: (parts or {})[part] for part in arch.custom}
         self.trunk = Trunk(arch, parts)
-        self.head = q_head(self.trunk.width, arch.hiddens, arch.spaces.actions)
+        self.head = q_head(self.trunk.width, arch.hiddens, arch.spaces.actions + arch.dueling)
+        self.value_head = (
+            VALUE_HEADS[arch.value_head](self.trunk.width, arch.state_size)
+            if arch.value_head
+            else None
+        )
+        self.observations = Normalizer(arch.spaces.width) if arch.normalize_observations else None
+        self.rewards = Normalizer(1) if arch.normalize_rewards else None
         self.generator = None
         if arch.elects and arch.weights == "learned":
             size = arch.weight_embedding_size
@@ -97,21 +113,28 @@ class TeamNetwork(nn.Module):
             self.register_buffer("salt", torch.randint(2**31, (1,)))
         self._factors = arch.spaces.factors()
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        """[N, actions] action values."""
-        return self.masked(self.head(self.trunk(inputs)), inputs.agents.views)
+    def forward(self, inputs: Inputs) -> Values:
+        """Without the election weights, which a step needs before it can be wired."""
+        hidden = self.trunk(inputs)
+        return Values(self.action_values(hidden, inputs.agents.views), None, hidden)
 
     def values(self, inputs: Inputs) -> Values:
-        return Values(self(inputs), self.generator(inputs.features) if self.generator else None)
+        weights = self.generator(inputs.features) if self.generator else None
+        return self(inputs)._replace(weights=weights)
 
-    def masked(self, values: Tensor, views: np.ndarray) -> Tensor:
-        if not (spaces := self.architecture.spaces).masked:
+    def action_values(self, hidden: Tensor, views: np.ndarray) -> Tensor:
+        values, spaces = self.head(hidden), self.architecture.spaces
+        if self.architecture.dueling:
+            values = values[:, :1] + values[:, 1:] - values[:, 1:].mean(1, keepdim=True)
+        if not spaces.masked:
             return values
         return values.masked_fill(index(views[:, -spaces.actions :] == 0, values), -inf)
 
     def features(self, views: np.ndarray) -> Features:
         last: Any = self.head[-1]
-        return Features(views, self.architecture.spaces, self._factors, last.bias)
+        return Features(
+            views, self.architecture.spaces, self._factors, last.bias, self.observations
+        )
 
     def neighbourhood(self, agents: Agents) -> Neighbourhood:
         return Neighbourhood(agents.positions, agents.rows, self.architecture.cluster_radius)

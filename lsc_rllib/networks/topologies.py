@@ -1,11 +1,12 @@
 """Each topology: how it links agents, and the module that passes messages along those links."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from torch import nn
 
-from lsc_rllib.networks.passing import Flat, Hierarchy, Relay, Star
+from lsc_rllib.networks.passing import Flat, Hierarchy, Relay, Star, Sums
 from lsc_rllib.structure import chain, clusters, flat
 from lsc_rllib.structure.graph import Graph
 
@@ -21,9 +22,11 @@ class Topology(NamedTuple):
 TOPOLOGIES = {
     "none": Topology(flat.silence, None),
     "hierarchy": Topology(clusters.hierarchy, Hierarchy, True, True, needs_positions=True),
+    "sums": Topology(partial(clusters.hierarchy, one_head=True), Sums, True, True),
     "chain": Topology(chain.chain, Relay, True, True, needs_positions=True),
     "star": Topology(clusters.star, Star, has_heads=True),
     "complete": Topology(flat.complete, Flat),
     "neighbours": Topology(flat.neighbours, Flat, needs_positions=True),
     "custom": Topology(flat.custom, Flat),
 }
+TOPOLOGIES["layers"] = TOPOLOGIES["hierarchy"]

@@ -11,10 +11,13 @@ from lsc_rllib.learning.dqn import DQN
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.measures import summarise
 from lsc_rllib.learning.objective import TD, Objective
+from lsc_rllib.learning.ppo import PPO
+from lsc_rllib.learning.qlambda import QLambda
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.run import Run
 
+_OBJECTIVES: dict[str, type[Objective]] = {"dqn": DQN, "qlambda": QLambda, "ppo": PPO}
 _REFILL = 50  # Times the wait before learning starts, at most.
 
 
@@ -43,6 +46,8 @@ class LSC(Run):
         if lost := max((each.lost for each in objectives.values()), default=0):
             self._refill(min(lost, self.steps))
 
+        if not all(each.lags for each in objectives.values()):
+            self._learn()
         policies = [*map(self.get_policy, objectives)]
         with self._overlap.learning(self._learn, policies), self._timers[metrics.SAMPLE_TIMER]:
             batches = self._sample()
@@ -54,6 +59,7 @@ class LSC(Run):
                 if self._rivalry and not self._rivalry.cleared:
                     self._rivalry.see(frames.rewards, frames.sizes)
                 if id in objectives:
+                    self.get_policy(id).learner.observe(frames, objectives[id].hyper)
                     objectives[id].take(frames, steps)
 
         self.env_runner.set_global_vars({"timestep": self.steps})
@@ -67,12 +73,14 @@ class LSC(Run):
         with self._timers[metrics.LEARN_ON_BATCH_TIMER]:
             for id, objective in self.objectives.items():
                 policy, updates = self.get_policy(id), []
-                for batch in objective.batches(self.env_runner.stream("replay")):
+                for batch in objective.batches(policy.model, self.env_runner.stream("replay")):
                     updates.append(policy.learn_on_batch(batch))
-                    self._counters[metrics.NUM_ENV_STEPS_TRAINED] += len(batch.agents.sizes)
-                    self._counters[metrics.NUM_AGENT_STEPS_TRAINED] += len(batch.actions)
+                    self._counters[metrics.NUM_ENV_STEPS_TRAINED] += len(batch.now.times)
+                    self._counters[metrics.NUM_AGENT_STEPS_TRAINED] += len(batch.now.actions)
                 if updates:
-                    self._losses[id] |= summarise(updates, [*self._losses[id].keys() & updates[0]])
+                    self._losses[id] |= summarise(
+                        updates, [key for key in self._losses[id] if key in updates[0]]
+                    )
 
     def _stats(self, id: str) -> dict[str, float]:
         policy = self.get_policy(id)
@@ -107,8 +115,12 @@ class LSC(Run):
         )
         for id in (id for id in ids if id not in self.objectives):
             policy = self.get_policy(id)
-            policy.objective = DQN(policy.hyper, losses, 1 / len(ids))
-            self._losses[id] = dict.fromkeys(losses, nan)
+            policy.objective = _OBJECTIVES[policy.hyper.objective](
+                policy.hyper, losses, 1 / len(ids)
+            )
+            self._losses[id] = dict.fromkeys(
+                [*losses, *["policy_loss"] * policy.architecture.stochastic], nan
+            )
         self.objectives = {id: self.get_policy(id).objective for id in ids}
         return self.objectives
 

@@ -53,8 +53,6 @@ _ADVICE = {
     "_rl_module_spec": _SIZES,
     "_model_config": _SIZES,
     "_train_batch_size_per_learner": _BATCHES,
-    "minibatch_size": _BATCHES,
-    "num_epochs": _BATCHES,
     "render_env": "Use `lsc watch`.",
     "observation_fn": "Wrap the environment instead.",
 }
@@ -81,8 +79,6 @@ class _Ranges(Options):
     store_buffer_in_checkpoints: bool
     num_gpus: float = Field(ge=0, le=1)
     num_cpus_for_main_process: NonNegativeFloat
-    num_envs_per_env_runner: int = Field(gt=0, le=2**14)
-    rollout_fragment_length: PositiveInt
     sample_timeout_s: PositiveFloat | None
     min_sample_timesteps_per_iteration: NonNegativeFloat | None
     min_train_timesteps_per_iteration: NonNegativeFloat | None

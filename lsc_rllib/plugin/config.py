@@ -10,10 +10,11 @@ import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.callbacks import make_multi_callbacks
 
+from lsc_rllib.catalog.defaults import hyperparameters_for
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
-from lsc_rllib.catalog.methods import hyperparameters_for
 from lsc_rllib.envs.adapter import PositionFn
 from lsc_rllib.envs.sides import TeamFn, Teams, check_teams
+from lsc_rllib.envs.survey import Survey
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.migrations import upgrade_settings
 from lsc_rllib.networks.architecture import Parts
@@ -41,9 +42,8 @@ _OWN = (
     *Hyperparameters.model_fields,
 )
 _GAME = ("position_fn", "team_fn", "teams", "max_episode_steps")
-_SAMPLING = ("num_envs_per_env_runner", "rollout_fragment_length")
 _ALWAYS_WRITTEN = (
-    *("env", "env_config", "teams", "method", "preset", "seed", "num_env_runners", *_SAMPLING),
+    *("env", "env_config", "teams", "method", "preset", "seed", "num_env_runners"),
     "min_sample_timesteps_per_iteration",
 )
 _DERIVED = (*Hyperparameters.model_fields, "num_cpus_for_main_process")
@@ -91,8 +91,6 @@ class LSCConfig(AlgorithmConfig):
         self._disable_preprocessor_api = True
         self.create_env_on_local_worker = True
         self.normalize_actions = False
-        self.num_envs_per_env_runner = 16
-        self.rollout_fragment_length = 5
         self.min_sample_timesteps_per_iteration = 2000
         self.metrics_num_episodes_for_smoothing = 32
         self.log_sys_usage = False
@@ -117,11 +115,16 @@ class LSCConfig(AlgorithmConfig):
         """The user's own code in the network."""
         return {**find_method(self.method).parts, **self.hyperparameters().parts()}
 
-    def settle(self, asked: Mapping[str, Any], task: str | None, steps: int | None = None) -> None:
+    def settle(
+        self,
+        asked: Mapping[str, Any],
+        task: str | None,
+        survey: Survey | None = None,
+        steps: int | None = None,
+    ) -> None:
         """Write down the hyperparameters for this task and length, and what was `asked` for."""
-        self.__dict__.update(
-            hyperparameters_for(self.preset, task, _hyperparameters_in(asked), steps).settings()
-        )
+        hyper = hyperparameters_for(self.preset, task, _hyperparameters_in(asked), steps, survey)
+        self.__dict__.update(hyper.settings())
 
     def given(self) -> dict[str, Any]:
         """What `update_from_dict` needs, beside the preset, to make this config."""

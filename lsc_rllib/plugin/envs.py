@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from inspect import signature
 from math import inf
@@ -20,13 +20,16 @@ from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
+from lsc_rllib.catalog.defaults import is_derived
 from lsc_rllib.catalog.environments import ENVIRONMENTS, make_env
 from lsc_rllib.envs.adapter import adapt, is_patched
 from lsc_rllib.envs.leaves import space_of
-from lsc_rllib.envs.sides import check_teams
+from lsc_rllib.envs.sides import Rivalry, check_teams
 from lsc_rllib.envs.spaces import MASK_KEY, Spaces
+from lsc_rllib.envs.survey import Survey, survey
 from lsc_rllib.envs.world import Scenario
 from lsc_rllib.learning.measures import NAMES
+from lsc_rllib.networks.architecture import MOST_STATE
 from lsc_rllib.options import name_of, resolve
 
 FUNCTIONS = ("position_fn", "team_fn")
@@ -86,6 +89,8 @@ def _takes_config(code: Callable[..., Any], options: Mapping[str, Any]) -> bool:
             # Or else it is a keyword of its own, and the options are misspelt.
             bare = first.default in (None, {}) and len(takes) == 1 and first.name != "render_mode"
             return first.default is first.empty or bool(bare and options)
+        if not any(p.kind is p.VAR_POSITIONAL for p in takes):  # Or else it hands them on.
+            break
     return False
 
 
@@ -164,6 +169,14 @@ def game_of(config: Any) -> dict[str, Any]:
     return game
 
 
+def look_over(config: Any, scenario: Scenario, teams: int) -> tuple[Survey | None, Rivalry | None]:
+    """Where defaults need a survey, and where only names say that agents belong together."""
+    declared = config.teams or config.team_fn or scenario.task or teams > 1
+    rivalry = None if declared else Rivalry(scenario.name)
+    wanted = rivalry or is_derived(config.preset, scenario.task)
+    return survey(scenario, rivalry) if wanted else None, rivalry
+
+
 class TeamEnv(BaseEnv):
     """What there is to know of the environment. Workers step worlds of their own."""
 
@@ -177,3 +190,11 @@ class TeamEnv(BaseEnv):
         self.names, self.dimensions = worlds.names, worlds.dimensions
         worlds.reset(0, np.random.default_rng(0))
         self.measure_names = [*NAMES, *worlds.score(0, 0)]
+
+    @cached_property
+    def state_size(self) -> int:
+        """0 if there is none, or it is too large to keep for each step."""
+        worlds = self.scenario.make_worlds(1)
+        worlds.reset(0, np.random.default_rng(0))
+        size = worlds.states(np.ones(1, bool)).shape[1]
+        return size if size <= MOST_STATE else 0

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lsc_rllib.learning.acting import act
 from lsc_rllib.networks.architecture import Architecture, Parts
+from lsc_rllib.networks.memory import SIZE
 from lsc_rllib.networks.team_network import Inputs, TeamNetwork, Values
 
 
@@ -49,4 +50,5 @@ class LSCModel(TorchModelV2, nn.Module):
         return self({"obs": inputs})[0]
 
     def get_initial_state(self) -> list[Tensor]:
-        return [torch.zeros(self._team_size, dtype=torch.bool)]
+        remembered = [torch.zeros(self._team_size, SIZE)] * self.network.architecture.memory
+        return [torch.zeros(self._team_size, dtype=torch.bool), *remembered]

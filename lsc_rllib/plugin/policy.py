@@ -22,7 +22,7 @@ from lsc_rllib.learning.learner import Learner, make_optimizer
 from lsc_rllib.learning.objective import Objective
 from lsc_rllib.learning.state import TeamState
 from lsc_rllib.migrations import upgrade_policy
-from lsc_rllib.networks.architecture import Architecture
+from lsc_rllib.networks.architecture import PARTS, Architecture, Sizes
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.plugin.envs import team_spaces
 from lsc_rllib.plugin.model import LSCModel
@@ -30,8 +30,8 @@ from lsc_rllib.plugin.seeds import Streams
 from lsc_rllib.structure.cbrp import check_positions
 
 Weights = dict[str, np.ndarray]
-# The settings that depend on the run's length.
-SCHEDULE = ("schedule_steps", "epsilon_curve", "num_steps_sampled_before_learning_starts")
+# The settings that may depend on the run's length: all but the network's.
+SCHEDULE = tuple(Hyperparameters.model_fields.keys() - {*Sizes.model_fields, *PARTS, "lossless"})
 
 
 class LSCPolicy(TorchPolicyV2):
@@ -41,8 +41,9 @@ class LSCPolicy(TorchPolicyV2):
     objective: Objective  # The algorithm gives one to each policy that it trains.
 
     def __init__(self, observation_space: Space, action_space: Space, config: dict) -> None:
+        named = {"lambda_": config.get("lambda")} | dict(config)  # As RLlib's dict has it.
         self.hyper = Hyperparameters.parse(
-            {key: config[key] for key in config.keys() & Hyperparameters.model_fields}
+            {k: named[k] for k in named.keys() & Hyperparameters.model_fields}
         )
         self.role = role = config["model"]["custom_model_config"]  # See `policy_mapping`.
         self.architecture = Architecture.parse(role["architecture"])
@@ -71,7 +72,7 @@ class LSCPolicy(TorchPolicyV2):
 
     def reschedule(self, schedule: Mapping[str, Any]) -> None:
         self.hyper = self.hyper.model_copy(update=schedule)
-        self.config.update(schedule)
+        self.config.update({key.replace("lambda_", "lambda"): v for key, v in schedule.items()})
         if hasattr(self, "objective"):
             self.objective.hyper = self.hyper
 
@@ -81,7 +82,14 @@ class LSCPolicy(TorchPolicyV2):
 
     def act(self, agents: Agents, state: TeamState, explore: bool) -> tuple[Decision, TeamState]:
         rng = self._streams.get("exploration", self.global_timestep)
-        how = {"rng": rng, "epsilon": self.epsilon if explore else 0}
+        how = {"rng": rng} | (
+            {
+                "epsilon": self.epsilon,
+                "temperature": self.hyper.temperature_at(self.global_timestep),
+            }
+            if explore
+            else {}
+        )
         decision, (state,) = self._actor({"obs": agents, "explore": how}, [state])
         return decision, state
 
@@ -93,31 +101,42 @@ class LSCPolicy(TorchPolicyV2):
         explore: bool | None = None,
         **kwargs: Any,
     ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
-        """Actions, [heads] and weights for B teams of n, each [B, n] and 0 for the dead."""
+        """Actions, [heads, any memory] and weights for B teams of n; 0 for the dead."""
         spaces, alive = self.architecture.spaces, np.asarray(obs_batch["alive"], bool)
         masks = np.asarray(obs_batch[MASK_KEY])[alive].tolist() if MASK_KEY in obs_batch else None
         agents = Agents(
-            spaces.pack(_living(obs_batch["observations"], alive, spaces), masks),
+            spaces.pack(
+                _living(obs_batch["observations"], alive, spaces),
+                masks,
+                [self.role["names"][i] for i in alive.nonzero()[1]] if spaces.roles else (),
+            ),
             check_positions(np.asarray(obs_batch["positions"])[alive]),
             alive.nonzero()[1],
             alive.sum(axis=1),
         )
-        heads = np.asarray(state_batches[0], bool) if state_batches else np.zeros_like(alive)
-        explore = self.config["explore"] if explore is None else explore
-        decision, _ = self.act(agents, TeamState(agents.keys, heads[alive]), explore)
+        states = [*map(np.asarray, state_batches or [np.zeros_like(alive)])]
+        heads, memory, *_ = [*states, np.zeros((*alive.shape, 0), np.float32)]
+        before = TeamState(agents.keys, heads[alive].astype(bool), (), memory[alive])
+        decision, state = self.act(
+            agents, before, self.config["explore"] if explore is None else explore
+        )
 
         def unpack(packed: np.ndarray) -> np.ndarray:
-            padded = np.zeros_like(alive, packed.dtype)
+            padded = np.zeros((*alive.shape, *packed.shape[1:]), packed.dtype)
             padded[alive] = packed
             return padded
 
         extra = {"weights": unpack(decision.weights)}
-        return unpack(decision.actions + spaces.first_action), [unpack(decision.heads)], extra
+        return (
+            unpack(spaces.own_actions(decision.actions)),
+            [*map(unpack, [state.heads, state.memory][: 1 + self.architecture.memory])],
+            extra,
+        )
 
     def compute_actions_from_input_dict(
         self, input_dict: Mapping[str, Any], explore: bool | None = None, **kwargs: Any
     ) -> tuple[np.ndarray, list[np.ndarray], dict[str, np.ndarray]]:
-        state = [input_dict["state_in_0"]] if "state_in_0" in input_dict else None
+        state = [input_dict[key] for key in ("state_in_0", "state_in_1") if key in input_dict]
         return self.compute_actions(input_dict["obs"], state, explore=explore)
 
     def loss(self, model: LSCModel, dist_class: None, train_batch: Any) -> dict[str, Tensor]:
@@ -158,7 +177,18 @@ class LSCPolicy(TorchPolicyV2):
 
     def set_state(self, state: dict[str, Any]) -> None:
         saved = state["policy_spec"]["config"]["model"]["custom_model_config"]
+        wavelength = saved["architecture"].get("offset_wavelength")
+        if wavelength and self.architecture.offset_wavelength:  # It depends on how a survey went.
+            self.architecture = self.architecture.under(offset_wavelength=wavelength)
         self.architecture.check_same_network(saved["architecture"])
+        for model in (self.model, self.target_model, self._stand_in):
+            model.network.architecture, model.network.trunk.wavelength = (
+                self.architecture,
+                self.architecture.offset_wavelength,
+            )
+        self.role["architecture"] = self.role["architecture"] | {
+            "offset_wavelength": self.architecture.offset_wavelength
+        }
         state = upgrade_policy(_own_optimizer(state), [*dict(self.model.named_parameters())])
         del state[
             "policy_spec"

@@ -7,6 +7,7 @@ from inspect import Parameter, signature
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from warnings import warn
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module import validate_module_id
@@ -17,7 +18,7 @@ from lsc_rllib.catalog.teams import SHIPPED, load_team
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.networks.architecture import Architecture
 from lsc_rllib.networks.team_network import check_size
-from lsc_rllib.options import name_of, unknown
+from lsc_rllib.options import name_of, unknown, without
 from lsc_rllib.plugin.envs import TeamEnv
 from lsc_rllib.plugin.methods import find_method
 from lsc_rllib.plugin.policy import LSCPolicy
@@ -26,6 +27,8 @@ from lsc_rllib.team import Team
 _PER_POLICY = ("method", "initial_team", "model", *Hyperparameters.model_fields)
 _ROW_BYTES = 64  # What replay keeps of an agent beside its view, roughly.
 _MOST_VALUES = 2**29
+_SURVEYED = ("offset_wavelength", "dueling", "normalize_observations", "normalize_rewards")
+Derive = Callable[..., dict[str, Any]]  # From a policy's own settings to all its hyperparameters.
 _TRIALS = 8  # Episodes made up to see what a mapping does.
 
 
@@ -47,7 +50,9 @@ def policy_of(
     return team if team in policies or DEFAULT_POLICY_ID not in policies else DEFAULT_POLICY_ID
 
 
-def map_policies(config: Any, env: TeamEnv) -> tuple[dict[str, PolicySpec], dict[str, Team]]:
+def map_policies(
+    config: Any, env: TeamEnv, derive: Derive
+) -> tuple[dict[str, PolicySpec], dict[str, Team]]:
     """Specs from which any worker can build the policies, and the teams that some start from."""
     specs, mapping = policy_specs(config.policies), config.policy_mapping_fn
     unset = not config.is_multi_agent and mapping is AlgorithmConfig.DEFAULT_POLICY_MAPPING_FN
@@ -58,27 +63,47 @@ def map_policies(config: Any, env: TeamEnv) -> tuple[dict[str, PolicySpec], dict
     starts, trained = {}, [id for id in specs if _is_trained(id, config.policies_to_train)]
     for id, spec in specs.items():
         plays = [team for team in env.teams if id in players[team]]
-        if start := complete(id, spec, config, env, plays, (id in trained) / (len(trained) or 1)):
+        if start := complete(
+            id, spec, config, env, plays, (id in trained) / (len(trained) or 1), derive
+        ):
             starts[id] = start
     return specs, starts
 
 
 def complete(
-    id: str, spec: PolicySpec, config: Any, env: TeamEnv, plays: list[str], share: float
+    id: str,
+    spec: PolicySpec,
+    config: Any,
+    env: TeamEnv,
+    plays: list[str],
+    share: float,
+    derive: Derive,
 ) -> Team | None:
     """Add its role to `spec`, and give any team to start from. `share` of replay is 0 if frozen."""
-    own, start = config.copy(copy_frozen=False).update_from_dict(spec.config), None
+    asked, start, preferred = without(spec.config, "model", "initial_team"), None, {}
+    own = config.copy(copy_frozen=False).update_from_dict(spec.config | derive(asked))
     if source := own.initial_team:
         if source not in SHIPPED:  # A Tune trial runs in a folder of its own.
             source = Path(os.getenv("TUNE_ORIG_WORKING_DIR", ""), Path(source).expanduser())
         start = load_team(source, **own.parts())
-    role = _role(id, own, env, plays, start, share) | {"own": [*spec.config]}
-    spec.config |= {"model": {"custom_model_config": role}, "initial_team": None}
+        theirs = start.network.architecture  # What a survey would choose must fit it.
+        preferred = {key: getattr(theirs, key) for key in _SURVEYED} | {
+            "lossless": theirs.topology == "sums"
+        }
+    own.update_from_dict(settings := derive(asked, preferred))
+    role = _role(id, own, env, plays, start, share) | {"own": asked}
+    apart = {key: value for key, value in settings.items() if key in asked or value != config[key]}
+    spec.config |= apart | {"model": {"custom_model_config": role}, "initial_team": None}
     return start
 
 
 def newcomer(
-    id: str, settings: Any, state: Mapping[str, Any] | None, worker: Any, options: Mapping[str, Any]
+    id: str,
+    settings: Any,
+    state: Mapping[str, Any] | None,
+    worker: Any,
+    options: Mapping[str, Any],
+    derive: Derive,
 ) -> tuple[dict[str, Any], Team | None]:
     """The settings of a policy that joins a run, with `add_policy`'s further `options`."""
     config, env = worker.config, worker.env
@@ -96,7 +121,7 @@ def newcomer(
     trains = options.get("policies_to_train") or worker.is_policy_to_train
     fresh = config.copy(copy_frozen=False)
     fresh.model["custom_model_config"] = {}
-    start = complete(id, spec, fresh, env, plays, float(_is_trained(id, trains)))
+    start = complete(id, spec, fresh, env, plays, float(_is_trained(id, trains)), derive)
     return spec.config, start
 
 
@@ -161,7 +186,14 @@ def _role(
         architecture = start.network.architecture
     elif len(spaces) == 1:
         _, method, own = find_method(config.method)
-        architecture = hyper.architecture(method, spaces.pop(), own)
+        architecture = hyper.architecture(
+            method,
+            spaces.pop(),
+            own,
+            env.state_size
+            if hyper.mixer and (hyper.mixer == "qmix" or hyper.objective == "ppo")
+            else 0,
+        )
         if start:
             architecture.check_same_network(start.network.architecture.model_dump())
     else:
@@ -174,6 +206,8 @@ def _role(
     for team in plays:
         architecture.spaces.check_same(env.teams[team], f"Policy {id!r}", f"team {team}")
     architecture.check_world(env.dimensions, size)
+    if architecture.elects and not env.dimensions:
+        warn("The environment gives no positions, so all agents form one cluster.", stacklevel=1)
     if not role["imported"]:
         check_size(architecture)
     _check_load(config, architecture, size)
@@ -185,7 +219,7 @@ def _role(
     # A step can be learned from only while its world's next one is there too.
     steps = max(hyper.train_batch_size, 3 * config.num_envs_per_env_runner)
     needed = steps * size * (architecture.spaces.view_bytes + _ROW_BYTES)
-    if share and hyper.replay_bytes * share < needed:
+    if share and hyper.objective == "dqn" and hyper.replay_bytes * share < needed:
         raise ValueError(
             f"replay_bytes={hyper.replay_bytes} cannot hold one batch, or three steps of each "
             f"world. It takes {round(needed / share)}."
@@ -196,6 +230,7 @@ def _role(
         "plays": plays,
         "team_size": size,
         "dimensions": env.dimensions,
+        "names": [*env.names[next(iter(teams))]] if architecture.spaces.roles else [],
     }
 
 

@@ -17,14 +17,15 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils import metrics
 from ray.tune import PlacementGroupFactory
 
+from lsc_rllib.catalog.defaults import hyperparameters_for
 from lsc_rllib.catalog.teams import team_files
-from lsc_rllib.envs.sides import watch_for_rivals
+from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.learning.objective import Objective
 from lsc_rllib.options import look_up, name_of
 from lsc_rllib.plugin import resources, stops, workers
 from lsc_rllib.plugin.best import Best
 from lsc_rllib.plugin.config import LSCConfig
-from lsc_rllib.plugin.envs import FUNCTIONS, TeamEnv, find_creator
+from lsc_rllib.plugin.envs import FUNCTIONS, TeamEnv, find_creator, look_over
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.plugin.measured import Measured
 from lsc_rllib.plugin.overlap import Overlap
@@ -51,6 +52,7 @@ class Run(Measured, Restorable):
 
     def __init__(self, config: Any = None, *args: Any, **options: Any) -> None:
         self._stop = stops.stop_of(config)
+        self._length: int | None = None
         super().__init__(config, *args, **options)
         arguments = {"algorithm": self, "metrics_logger": self.metrics}
         functions = self.config.callbacks_on_algorithm_init
@@ -63,12 +65,12 @@ class Run(Measured, Restorable):
             config["seed"] = self._asked["seed"] = secrets.randbelow(2**31)
         resources.check_learner(config.replay_bytes, 0 if config._fake_gpus else config.num_gpus)
         env = TeamEnv(config, self.env_creator, config.env_config)
-        declared = config.teams or config.team_fn or env.scenario.task
-        self._rivalry = None if declared or len(env.teams) > 1 else watch_for_rivals(env.scenario)
+        self._task = env.scenario.task
+        self._survey, self._rivalry = look_over(config, env.scenario, len(env.teams))
         if len(env.teams) > 1 and not (config.teams or config.team_fn):
             config["teams"] = "by_name"
-        config.settle(self._asked, env.scenario.task)
-        config["policies"], starts = map_policies(config, env)
+        config.settle(self._asked, env.scenario.task, self._survey)
+        config["policies"], starts = map_policies(config, env, self._derive)
         config["initial_team"] = None  # A checkpoint has the weights, and must not need the file.
         config["model"] = config.model | next(iter(config.policies.values())).config["model"]
 
@@ -98,11 +100,24 @@ class Run(Measured, Restorable):
         """Fit the schedules that the user did not set to a run of this length, if it is known."""
         self._length = steps
         if steps:
-            self.config.settle(self._asked, self.env_runner.env.scenario.task, steps)
+            # What has been learned from stays as it is.
+            begun = {"objective": self.config.objective} if self.objectives else {}
+            self.config.settle(begun | self._asked, self._task, self._survey, steps)
             for worker in filter(None, (self.env_runner, self.eval_env_runner)):
                 for policy in worker.policy_map.values():
-                    own = policy.role.get("own", ())
-                    policy.reschedule({key: self.config[key] for key in SCHEDULE if key not in own})
+                    own = self._derive(policy.role.get("own", {}), begun)
+                    policy.reschedule({key: own[key] for key in SCHEDULE})
+
+    def _derive(self, own: Mapping[str, Any], preferred: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """Those of a policy with its `own` settings. Any that were set beat `preferred`."""
+        asked = {
+            key: value
+            for key, value in {**preferred, **self._asked, **own}.items()
+            if key in Hyperparameters.model_fields
+        }
+        return hyperparameters_for(
+            self.config.preset, self._task, asked, self._length, self._survey
+        ).settings()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -147,10 +162,11 @@ class Run(Measured, Restorable):
         """For the end of a run."""
         for id in self.objectives:
             if (policy := self.get_policy(id)).role["plays"] and not policy.num_grad_updates:
-                wait = policy.hyper.num_steps_sampled_before_learning_starts
+                dqn = policy.hyper.objective == "dqn"
+                key = "num_steps_sampled_before_learning_starts" if dqn else "train_batch_size"
                 raise ValueError(
                     f"The run ended after {self.steps:,} steps, and policy {id!r} made no update. "
-                    f"Make it longer, or lower num_steps_sampled_before_learning_starts={wait}."
+                    f"Make it longer, or lower {key}={getattr(policy.hyper, key)}."
                 )
 
     def add_policy(
@@ -160,7 +176,9 @@ class Run(Measured, Restorable):
         if policy is not None:
             policy_cls, options["policy_state"] = type(policy), policy.get_state()
         given = options.get("config"), options.get("policy_state")
-        options["config"], start = newcomer(policy_id, *given, self.env_runner, options)
+        options["config"], start = newcomer(
+            policy_id, *given, self.env_runner, options, self._derive
+        )
         added = super().add_policy(policy_id, policy_cls or LSCPolicy, **options)
         if start:
             added.start_from(start.network)

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.evaluation.episode_v2 import EpisodeV2
 from ray.rllib.evaluation.metrics import RolloutMetrics
@@ -119,8 +120,10 @@ class _Sampler:
         self, worker: LockstepWorker, rng: np.random.Generator, explore: bool, episodes: float = inf
     ) -> None:
         self.finished: list[RolloutMetrics] = []
-        self._worker, self._explore = worker, explore
+        self._worker, self._explore, self._checked = worker, explore, set[tuple[str, str]]()
         self._episodes: dict[int, tuple[EpisodeV2, int]] = {}  # With the team that is reported.
+        overridden = type(worker.callbacks).on_episode_step is not RLlibCallback.on_episode_step
+        self._each_step = overridden or bool(worker.config.callbacks_on_episode_step)
         count = int(min(worker.config.num_envs_per_env_runner, episodes))
         envs = VectorEnv(worker.env.scenario, count, rng)
         self._rollout = Rollout(envs, self._actor, [*envs.teams], episodes)
@@ -130,10 +133,10 @@ class _Sampler:
         for world in rollout.restart():
             self._start(world)
         frames = rollout.step()
-        returns = [tally.returns.tolist() for tally in rollout.tallies]
-        for world, (episode, team) in list(self._episodes.items()):
-            episode.total_env_steps += 1
-            episode.total_reward = returns[team][world]
+        for world in [*self._episodes] if self._each_step else rollout.ended:
+            episode, team = self._episodes[world]
+            episode.total_env_steps = int(rollout.envs.times[world])
+            episode.total_reward = float(rollout.tallies[team].returns[world])
             self._call("on_episode_step", world, episode)
             if not rollout.envs.running[world]:
                 self._finish(world)
@@ -162,7 +165,11 @@ class _Sampler:
             id = policy_of(team, worker.env.names[team][0], mapping, policies, episode, worker)
             if id not in policies:
                 raise unknown(f"policy for team {team},", id, [*policies])
-            policies[id].architecture.spaces.check_same(spaces, f"Policy {id!r}", f"team {team}")
+            if (id, team) not in self._checked:
+                policies[id].architecture.spaces.check_same(
+                    spaces, f"Policy {id!r}", f"team {team}"
+                )
+                self._checked.add((id, team))
             chosen[index] = id
         self._episodes[world] = episode, int(np.argmax([worker.trains(id) for id in chosen]))
         self._call("on_episode_start", world, episode)

@@ -28,7 +28,8 @@ _RIVALS = [("X", VERMILION), ("^", PURPLE), ("P", GREEN), ("v", "black")]
 _LANDMARKS = {
     "wall": ("s", "#c8c8c8", 1.15),
     "food": ("D", GREEN, 0.7),
-    "target": ("*", VERMILION, 3),
+    "road": ("s", "#e4e4e4", 2.2),
+    **dict.fromkeys(("target", "prey", "landmark"), ("*", VERMILION, 3)),
 }
 
 

@@ -17,7 +17,15 @@ from lsc_rllib.report.results import EPISODES, GAME, GAME_KEYS, Result
 from lsc_rllib.report.significance import wins
 from lsc_rllib.report.statistics import LEAST_SEEDS, Estimate, chance_to_beat, estimate
 
-_HIGHER_IS_BETTER = ("return", "reward_per_step", "kills", "win_rate", "kill_death_ratio", "margin")
+_HIGHER_IS_BETTER: tuple[str, ...] = (
+    "return",
+    "reward_per_step",
+    "kills",
+    "win_rate",
+    "kill_death_ratio",
+    "margin",
+)
+_HIGHER_IS_BETTER += ("success_rate", "cars_out")
 _MEASURES = tuple(dict.fromkeys([*_HIGHER_IS_BETTER, "deaths", *NAMES]))
 _LEADERS = 12  # More cannot be told apart in a picture, and all pairs of many are too many.
 
@@ -101,7 +109,7 @@ class Task:
             self.notes.append(f"Figures are of all the trained teams together: {', '.join(teams)}.")
 
         self.measures = [name for name in _MEASURES if any(name in r.measures for r in results)]
-        default = "margin" if "margin" in self.measures else "return"
+        default = next((m for m in ("margin", "success_rate") if m in self.measures), "return")
         self.measure = measure if measure in self.measures else default
         self.sign = 1 if self.measure in _HIGHER_IS_BETTER else -1
         self.variants.sort(key=self._place)

@@ -7,18 +7,23 @@ from lsc_rllib.structure.links import AllPairs, Links, places_in
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 
-def hierarchy(layout: Layout) -> Graph:
-    """Up, across and down. An agent belongs to every head in range, and a head to itself.
+def hierarchy(layout: Layout, one_head: bool = False) -> Graph:
+    """Up, across and down. An agent belongs to every head in range, or to the nearest `one_head`.
 
     Under a limit, a head gives half of its links to other heads and half to members.
     """
     near, most, heads = layout.near, layout.most, np.flatnonzero(layout.heads)
     agents, clusters = near.pairs(np.arange(len(near)), heads)
+    if one_head:  # Under loss, heads may be in range of each other.
+        own = ~layout.heads[agents] | (agents == heads[clusters])
+        agents, clusters = agents[own], clusters[own]
     if most is not None:
         asking = Links(agents, heads[clusters], len(near)).only(~layout.heads[agents])
-        agents, leaders = _admitted(asking, near, most, most - most // 4 * 2)
+        agents, leaders = _admitted(asking, near, 1 if one_head else most, most - most // 4 * 2)
         agents, leaders = np.append(heads, agents), np.append(heads, leaders)
         heads, clusters = np.unique(leaders, return_inverse=True)
+    elif one_head:
+        agents, clusters = _nearest(agents, clusters, near.distances(agents, heads[clusters]))
     (up, down), depth, _, sizes = _around(heads, agents, clusters, layout)
     pairs = AllPairs(near.rows[heads], len(depth))
     across = Round(heads, heads, pairs if most is None else pairs.ring(most // 4 * 2))
@@ -32,6 +37,15 @@ def star(layout: Layout) -> Graph:
     _, hubs, their_hubs = np.unique(rows, return_index=True, return_inverse=True)
     agents = np.arange(len(rows)) if most is None else np.flatnonzero(places_in(rows) <= most)
     return _around(hubs, agents, their_hubs[agents], layout)
+
+
+def _nearest(
+    agents: np.ndarray, clusters: np.ndarray, distances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One membership for each agent. A tie goes to the earlier head."""
+    order = np.lexsort((clusters, distances, agents))
+    first = order[np.diff(agents[order], prepend=-1) > 0]
+    return agents[first], clusters[first]
 
 
 def _around(heads: np.ndarray, agents: np.ndarray, clusters: np.ndarray, layout: Layout) -> Graph:

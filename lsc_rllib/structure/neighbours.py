@@ -34,7 +34,7 @@ class Neighbourhood:
 
     def cells(self, agents: np.ndarray) -> np.ndarray:
         """A number for each, shared only by agents that are all neighbours."""
-        side = 0.999 * self._radius / self._points.shape[1] ** 0.5
+        side = 0.999 * self._radius / max(self._points.shape[1], 1) ** 0.5
         cells = np.column_stack([self.rows[agents], self._points[agents] // side])
         return np.unique(cells, axis=0, return_inverse=True)[1].ravel()
 

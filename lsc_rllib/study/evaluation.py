@@ -65,9 +65,9 @@ def describe(result: dict[str, Any]) -> str:
 
 
 def _interval(name: str, values: list[float]) -> list[float]:
-    """Wilson's for the win rate, where Student's has no width at 0 and 1; else Student's."""
+    """Wilson's for a rate, where Student's has no width at 0 and 1; else Student's."""
     n, mean = len(values), float(np.mean(values))
-    if name == "win_rate":
+    if name.endswith("_rate"):
         return [*map(float, binomtest(round(n * mean), n).proportion_ci(method="wilson"))]
     half = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)) if n > 1 else np.nan
     return [mean - half, mean + half]

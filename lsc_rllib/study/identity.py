@@ -21,7 +21,7 @@ from lsc_rllib.settings import dotted
 from lsc_rllib.study.plan import Plan
 
 _MACHINE = ("num_cpus_for_main_process", "num_gpus")  # Where a run is made, not what it is.
-_SAMPLING = ("num_env_runners", "num_envs_per_env_runner", "rollout_fragment_length")
+_SAMPLING = ("num_env_runners",)
 # Settings that go unsaid at these values, which keeps labels and titles short.
 _SILENT = {key: value for key, value in dotted(Hyperparameters.defaults()) if key not in PARTS}
 _SILENT |= dict.fromkeys(GAME_KEYS) | {"env_config": {}}

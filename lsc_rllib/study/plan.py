@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
+from lsc_rllib.catalog.defaults import is_derived
+from lsc_rllib.envs.survey import Survey, survey
 from lsc_rllib.options import Options
 from lsc_rllib.plain import missing
 from lsc_rllib.plugin.config import LSCConfig, stored_settings
-from lsc_rllib.plugin.envs import find_creator, game_of, is_built_in, open_scenario
+from lsc_rllib.plugin.envs import find_creator, game_of, open_scenario
 from lsc_rllib.settings import merge, read_settings
 from lsc_rllib.study.training import SETTINGS_FILE
 
@@ -50,11 +52,13 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
         advice = ", or add --resume" if (folder / SETTINGS_FILE).exists() else ""
         raise ValueError(f"{folder} is not an empty folder. Choose another --out{advice}.")
 
-    given, task = config.copy(copy_frozen=True)._asked, _task(config)
-    config.settle(given, task, steps)
+    given, (task, found) = config.copy(copy_frozen=True)._asked, _look_over(config)
+    config.settle(given, task, found, steps)
     steps = steps or config.schedule_steps
-    config.settle(given, task, steps)
-    if steps <= (wait := config.num_steps_sampled_before_learning_starts):
+    config.settle(given, task, found, steps)
+    if config.objective == "dqn" and steps <= (
+        wait := config.num_steps_sampled_before_learning_starts
+    ):
         raise ValueError(
             f"A run of {steps:,} steps would make no update. Make it longer, or lower "
             f"num_steps_sampled_before_learning_starts={wait}."
@@ -63,12 +67,11 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
     return Plan(config, steps, folder, given | config.hyperparameters().settings() | length)
 
 
-def _task(config: LSCConfig) -> str | None:
-    if is_built_in(config.env):
-        return config.env
+def _look_over(config: LSCConfig) -> tuple[str | None, Survey | None]:
     with suppress(Exception):  # The run itself will report it.
-        return open_scenario(game_of(config), find_creator(config.env), config.env_config).task
-    return None
+        scenario = open_scenario(game_of(config), find_creator(config.env), config.env_config)
+        return scenario.task, survey(scenario) if is_derived(config.preset, scenario.task) else None
+    return None, None
 
 
 def _earlier_settings(folder: Path | None, asked: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from lsc_rllib.study.pooling import together
 from lsc_rllib.study.training import PROGRESS_FILE, STEPS, train
 from lsc_rllib.team import Team
 
-_CURVES, _POINTS = ("return", "kills", "deaths", "win_rate"), 40
+_CURVES, _POINTS = ("return", "kills", "deaths", "win_rate", "success_rate"), 40
 
 
 def run(job: Job, study: Path, report: Callable[[int], None]) -> None:
@@ -80,7 +80,8 @@ def _play(match: Match, report: Callable[[], None]) -> dict[str, Any]:
     traffic: Counter[tuple[int, int]] = Counter()
     while not match.over:
         report()  # It raises if the study is to stop.
-        *_, agents, decision = match.step()
+        turn = match.step()
+        agents, decision = turn.agents, turn.decision
         if decision.election:
             teams, whole = len(agents.sizes), agents.sizes == size
             counts = (

@@ -22,7 +22,7 @@ from lsc_rllib.team import FILE_NAME, read_header
 
 SETTINGS_FILE, PROGRESS_FILE = "config.yaml", "progress.csv"
 BAR: dict[str, Any] = {"unit": "step", "smoothing": 0.05, "mininterval": 1}
-_SHOWN = ("return", "kills", "deaths", "win_rate")
+_SHOWN = ("return", "kills", "deaths", "win_rate", "success_rate")
 
 
 def train(

@@ -83,9 +83,7 @@ def test_what_cannot_be_learned_from_is_refused(options, cause):
         play(partial(Toy, **options))
 
 
-def test_a_team_has_one_space_and_a_world_its_own_environment():
-    with pytest.raises(ValueError, match="'cat_0' and 'dog_0' are in one team"):
-        play(Toy, team_fn=lambda _: "pets")
+def test_a_world_has_its_own_environment():
     env = Toy()
     with pytest.raises(ValueError, match="a new environment each time"):
         play(lambda: env)

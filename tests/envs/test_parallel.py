@@ -25,6 +25,7 @@ def trace(env, seed):
 
 
 @pytest.mark.parametrize(("name", "config"), CASES)
+@pytest.mark.filterwarnings("ignore:.*not all possible_agents")  # Not every car comes.
 def test_pettingzoos_api_and_seed_tests(name, config):
     with warnings.catch_warnings(action="error"):
         parallel_api_test(make_env(name, **config), num_cycles=400)

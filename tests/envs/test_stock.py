@@ -75,7 +75,7 @@ def test_minimaps_and_extra_features_survive_replay(name):
         seen.append(envs.worlds.games[0]._env._compute_observations()[f"{team}_0"])
         for frames in [frames for policy, frames in rollout.step() if policy == team]:
             replay.add(frames)
-    agents = replay.transitions(replay.known()).agents
+    agents = replay.transitions(replay.known()).now.agents
     assert np.array_equal(spaces.decode(agents.views[agents.ids == 0]), seen)
 
 

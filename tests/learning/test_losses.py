@@ -9,9 +9,10 @@ import torch
 from helpers import frame, network
 
 from lsc_rllib import LSC
-from lsc_rllib.catalog.methods import hyperparameters_for
-from lsc_rllib.learning.dqn import DQN, td_targets
+from lsc_rllib.catalog.defaults import hyperparameters_for
+from lsc_rllib.learning.dqn import DQN
 from lsc_rllib.learning.frames import Frames
+from lsc_rllib.learning.objective import backed_up, pick
 from lsc_rllib.learning.replay import Replay
 from lsc_rllib.networks.team_network import TeamNetwork, Values
 
@@ -37,18 +38,19 @@ def value(agents):
 def online(agents):
     """Prefers choice 1."""
     q = torch.tensor([1.0, 3.0, 2.0]).expand(len(agents.ids), 3)
-    return Values(q, -q.roll(1, 1))
+    return Values(q, -q.roll(1, 1), None)
 
 
 def target(agents):
     """Choice 1 is worth 1000 × time + 80 × id. Its own favourite, choice 2, is a decoy."""
     q = value(agents)[:, None] + torch.tensor([-7.0, 0.0, 10.0])
-    return Values(q, 2 * q)
+    return Values(q, 2 * q, None)
 
 
 def targets(fragments, n_step, indices):
     batch = transitions(fragments, n_step, indices)
-    return td_targets(batch, *(f(batch.next_agents).actions for f in (online, target))).tolist()
+    chosen = online(batch.after.agents).actions.argmax(1)
+    return backed_up(batch, pick(target(batch.after.agents).actions, chosen), 1, False).tolist()
 
 
 def td_losses(online, target, batch, double_q):
@@ -113,7 +115,12 @@ def test_both_losses_are_means_over_living_agents(double_q, decoy):
 def test_a_loss_moves_its_own_network_and_no_other(loss, own):
     net, target_net = network(cluster_radius=2), network(cluster_radius=2)
     batch = transitions([START], 1, [0, 1])
-    td_losses(net, target_net, batch._replace(heads=batch.agents.ids != 1), True)[loss].backward()
+    td_losses(
+        net,
+        target_net,
+        batch._replace(now=batch.now._replace(heads=batch.now.agents.ids != 1)),
+        True,
+    )[loss].backward()
     for name, parameter in net.named_parameters():
         moved = parameter.grad is not None and bool(parameter.grad.any())
         assert moved == name.startswith(own), name

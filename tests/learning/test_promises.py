@@ -22,8 +22,8 @@ def test_the_battles_defaults_learn_to_fight():
         "env": "battle_large_perception",
         "env_config": {"map_size": 16, "opponent": "random", "max_steps": 40},
     }
-    assert evaluate(trained(80, **game), 8)["kills"] < 0.5
-    assert evaluate(trained(8000, **game), 8)["kills"] > 3
+    assert evaluate(trained(80, **game), 8)["return"] < 30
+    assert evaluate(trained(8000, **game), 8)["return"] > 100
 
 
 class Postponed(Guess):
@@ -65,7 +65,9 @@ def test_the_weight_generator_learns_the_value_of_what_it_sees():
             return {agent: float(self.bits[agent]) for agent in actions}
 
     def values(algorithm):
-        network = trained(2400, algorithm, env=Paid, gamma=0, lr=3e-3).network
+        network = trained(
+            2400, algorithm, env=Paid, gamma=0, lr=3e-3, normalize_rewards=False
+        ).network
         return network.generator(network.features(np.float32([[0], [1]]))).numpy(force=True)
 
     assert values(LSC) == pytest.approx(np.array([[0] * 3, [1] * 3]), abs=0.05)

@@ -33,7 +33,7 @@ def test_the_newest_steps_are_kept_within_the_byte_limit():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 0.9 * limit < held < 1.15 * limit
-    episodes = replay.transitions(replay.known()).agents.views[:, 2]
+    episodes = replay.transitions(replay.known()).now.agents.views[:, 2]
     assert set(episodes) == set(range(int(episodes.min()), 600))
 
 
@@ -76,8 +76,8 @@ def test_the_rings_give_back_the_newest_steps_unchanged(capacity, arrivals):
     assert len(replay) == len(replay.known())
     for number in replay.known():
         batch = replay.transitions(np.array([number]))
-        time, _, episode, _ = batch.agents.views[0]
-        for agents, at in ((batch.agents, time), (batch.next_agents, time + 1)):
+        time, _, episode, _ = batch.now.agents.views[0]
+        for agents, at in ((batch.now.agents, time), (batch.after.agents, time + 1)):
             expected = [[at, id, episode, 0] for id in range(added[at, episode])]
             assert agents.views.tolist() == expected
         assert set(batch.returns) == {added[time, episode]}

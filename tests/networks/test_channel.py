@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from helpers import acted, network, random_agents, replayed
+from helpers import FORMS, acted, network, random_agents, replayed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.channel import ChannelState, discard, quantise
 
-TALKING = [method for method in METHODS if method != "idqn"]
+TALKING = [method for method in FORMS if method != "idqn"]
 
 
 def crowd(sizes=(30, 0, 1, 12), extent=16):
@@ -21,9 +20,9 @@ def carried(net, agents, monkeypatch):
     """[2, E] the two different agents of every link that a message came over."""
     links_used, carry = [], ChannelState.carry
 
-    def spy(self, round, messages, places, links, senders, receivers):
-        messages, links = carry(self, round, messages, places, links, senders, receivers)
-        links_used.append([senders[links.listed().senders], receivers[links.listed().receivers]])
+    def spy(self, key, messages, rotary, round):
+        messages, links = carry(self, key, messages, rotary, round)
+        links_used.append(round._replace(links=links).pairs().T)
         return messages, links
 
     with monkeypatch.context() as patch:
@@ -33,7 +32,7 @@ def carried(net, agents, monkeypatch):
     return output, ends[:, ends[0] != ends[1]]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FORMS)
 def test_a_perfect_channel_is_none_and_one_too_good_to_notice_is_close(method):
     def values(channel):
         return acted(network(method, channel=channel), crowd()).q
@@ -69,9 +68,9 @@ def test_links_lose_the_share_that_is_set_and_it_is_counted(method, monkeypatch)
 def test_a_second_pass_over_a_step_loses_the_same_and_another_step_does_not():
     net, agents, rng = network("fc", channel={"loss": 0.5}), crowd(), np.random.default_rng(0)
     first, second = (net.replayed(agents, np.zeros(43, bool), rng) for _ in range(2))
-    values = net(first)
-    assert torch.equal(values, net(first._replace(channel=first.channel.again())))
-    assert not torch.equal(values, net(second))
+    values = net(first).actions
+    assert torch.equal(values, net(first._replace(channel=first.channel.again())).actions)
+    assert not torch.equal(values, net(second).actions)
 
 
 def test_loss_doubles_heads_and_leaves_agents_without_one():

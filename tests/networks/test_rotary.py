@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from helpers import network, random_agents, replayed
+from helpers import FORMS, network, random_agents, replayed
 from torch import nn
 from torch.testing import assert_close
 
-from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.networks.rotary import frequencies
 
 
@@ -23,7 +22,7 @@ class Largest(nn.Module):
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
 @pytest.mark.parametrize(
     ("method", "settings"),
-    [*((method, {}) for method in METHODS if method != "idqn"), ("fc", {"aggregator": Largest})],
+    [*((method, {}) for method in FORMS if method != "idqn"), ("fc", {"aggregator": Largest})],
 )
 def test_messages_tell_offsets_and_never_where_the_origin_is(method, settings, dimensions):
     net, rng = network(method, offset_wavelength=12, **settings), np.random.default_rng(0)

@@ -71,4 +71,4 @@ def test_no_tensor_stays_on_the_cpu_when_the_network_is_elsewhere(method):
 def test_a_custom_aggregator_is_not_handed_all_pairs_of_a_crowd():
     crowd = torch.zeros(MOST_PAIRED + 1, 1)
     with pytest.raises(ValueError, match=f"at most {MOST_PAIRED}"):
-        Custom(torch.nn.Linear, 1, 1)(crowd, crowd, AllPairs(np.zeros(len(crowd), int), 1))
+        Custom(torch.nn.Linear, 1, 1)(crowd, AllPairs(np.zeros(len(crowd), int), 1), crowd)

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.battle import LARGE_PERCEPTION, SMALL_PERCEPTION
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
 
 
@@ -176,3 +177,26 @@ def test_hooks_fire_on_every_layer_and_see_its_own_output(method):
     acted(net, random_agents(np.random.default_rng(0), [20]))
     assert {layer for layer, _ in fired} == layers
     assert all(out.min() < 0 for layer, out in fired if isinstance(layer, torch.nn.Linear))
+
+
+@pytest.mark.parametrize("settings", [{}, {"offset_wavelength": 12}])
+def test_the_lossless_hierarchy_is_fc_in_values_and_gradients_with_far_fewer_messages(settings):
+    sums, fc = (network(method, **settings).double() for method in ("sums", "fc"))
+    agents = random_agents(np.random.default_rng(0), [60, 0, 1, 9])
+    ours, theirs = acted(sums, agents), acted(fc, agents)
+    assert_close(ours.q, theirs.q)
+    pairs = (ours, sums), (theirs, fc)
+    assert_close(
+        *(torch.autograd.grad(a.q.square().mean(), [*n.trunk.parameters()]) for a, n in pairs)
+    )
+    n, k = agents.sizes, np.bincount(agents.rows[ours.heads])
+    assert ours.load.sum() == (2 * (n - k) + k * (k - 1)).sum() < theirs.load.sum() / 10
+
+
+def test_normalising_is_the_same_where_the_first_layer_skips_zeros():
+    net = network("idqn", Spaces(shape=(200,), actions=2), normalize_observations=True)
+    views = np.float32(np.random.default_rng(0).random((50, 200)) < 0.05) * 7
+    net.observations.update(views)
+    features, layer = net.features(views), net.trunk.encoder[0]
+    assert features.sparse
+    assert_close(layer(features), features.dense @ layer.weight.T + layer.bias)

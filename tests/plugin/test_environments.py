@@ -93,12 +93,14 @@ class Pension(Guess):
 
 
 def test_a_reward_after_an_agents_end_is_counted_and_credited_to_its_last_action(build):
-    algo = build(env=Pension, env_config={"length": 4}, gamma=0.5, rollout_fragment_length=1)
+    algo = build(
+        env=Pension, env_config={"length": 4}, gamma=0.5, rollout_fragment_length=1, n_step=3
+    )
     result, replay = algo.train(), algo.objectives["default_policy"].replay
     assert set(result["env_runners"]["hist_stats"]["episode_reward"]) == {0, 8}
     batch = replay.transitions(replay.known()[:150])
-    own = batch.agents.ids == 2
-    right = batch.actions[own] == batch.agents.views[own, 0]
+    own = batch.now.agents.ids == 2
+    right = batch.now.actions[own] == batch.now.agents.views[own, 0]
     assert batch.returns[own].tolist() == (right * 8 * 0.5**3).tolist()
     assert not batch.returns[~own].any()
 
@@ -117,9 +119,9 @@ def test_an_agent_whose_time_is_up_bootstraps_while_others_play_on(build):
     assert algo.train()["num_agent_steps_sampled"] == 33 * 10 + 6
     replay = algo.objectives["default_policy"].replay
     first, third = (replay.transitions(replay.known()[[step]]) for step in (0, 2))
-    assert first.next_agents.ids.tolist() == [0, 2]
+    assert first.after.agents.ids.tolist() == [0, 2]
     assert (first.successors.tolist(), first.discounts[0]) == ([0, -1, 1], 0.25)
-    assert (third.agents.ids.tolist(), third.discounts.tolist()) == ([0], [0.125])
+    assert (third.now.agents.ids.tolist(), third.discounts.tolist()) == ([0], [0.125])
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,9 @@ def test_bad_teams_are_refused(build, teams, cause):
     ("teams", "messages"), [("one", 4), ({"x": ["b_0", "a_0"], "y": ["a_1"]}, 2)]
 )
 def test_teams_hold_in_training_in_the_file_and_in_a_checkpoint(build, teams, messages, tmp_path):
-    algo = build(env=Guess, env_config={"names": ["a_0", "a_1", "b_0"]}, teams=teams)
+    algo = build(
+        env=Guess, env_config={"names": ["a_0", "a_1", "b_0"]}, teams=teams, cluster_radius=9
+    )
     algo.save(tmp_path)
     assert evaluate(tmp_path, 1, env=Guess)["messages"] == messages
     assert LSC.from_checkpoint(tmp_path).train()["messages"] == messages
@@ -191,7 +195,7 @@ def test_an_episode_with_no_end_has_figures_in_training_and_is_refused_in_a_test
     algo = build(**game)
     result = algo.train()
     assert np.isnan(result["return"])
-    assert (result["reward_per_step"], result["messages"]) == (pytest.approx(0.5, abs=0.1), 4)
+    assert (result["reward_per_step"], result["rounds"]) == (pytest.approx(0.5, abs=0.1), 2)
     for test in (algo.evaluate, lambda: evaluate(algo.get_team(), env=Guess)):
         with pytest.raises(ValueError, match=r"not ended after 30 steps. Set max_episode_steps"):
             test()

@@ -47,7 +47,7 @@ def test_rollouts_and_both_losses_go_through_the_model(build, monkeypatch):
     outputs.clear()
     losses = policy.loss(policy.model, None, batch)
     assert outputs == [policy.target_model, policy.model, policy.model]
-    for name, q, best in (("action_loss", batch.actions, 4), ("weight_loss", 2, 2)):
+    for name, q, best in (("action_loss", batch.now.actions, 4), ("weight_loss", 2, 2)):
         expected = np.mean((q - batch.returns - batch.discounts * best) ** 2)
         assert losses[name].item() == pytest.approx(expected, rel=1e-5)
 

@@ -4,7 +4,7 @@ import pytest
 from helpers import SMALL, STEPS
 from ray import tune
 
-from lsc_rllib import LSCConfig, load_team, train
+from lsc_rllib import load_team, train
 from lsc_rllib.plugin.stops import check_reachable, length
 from lsc_rllib.study.plan import plan_run
 
@@ -50,10 +50,9 @@ def test_train_fits_what_was_not_set_on_remote_workers_too(build, tmp_path):
         assert algo.get_policy().epsilon == pytest.approx(1 - 0.98 * 400 / 600)
 
 
-def test_a_run_of_unknown_length_turns_greedy_early():
-    assert LSCConfig().environment("toy:Guess").hyperparameters().epsilon_at(4000) == pytest.approx(
-        0.1
-    )
+def test_a_run_of_unknown_length_turns_greedy_early(build):
+    algo = build(env="toy:Guess", env_config={})
+    assert algo.get_policy().hyper.epsilon_at(4000) == pytest.approx(0.1)
 
 
 def test_a_short_run_learns_or_is_refused(build, tmp_path):

@@ -10,6 +10,7 @@ from lsc_rllib.cli import main
 from lsc_rllib.envs.stock import STOCK_GAMES
 
 BATTLE = {"env": "battle_v4", "env_config": {"map_size": 16, "max_cycles": 10}}
+BATTLE |= {"train_batch_size": 8, "replay_ratio": 1}
 
 
 def by_prefix(agent, episode, **kwargs):

@@ -72,8 +72,8 @@ def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
     # Had two episodes been joined, agents would have jumped.
     replay = algo.objectives["default_policy"].replay
     batch = replay.transitions(replay.known())
-    expected = (batch.agents.positions + MOVES[batch.actions]).clip(0, 11)
-    assert np.array_equal(batch.next_agents.positions[batch.successors], expected)
+    expected = (batch.now.agents.positions + MOVES[batch.now.actions]).clip(0, 11)
+    assert np.array_equal(batch.after.agents.positions[batch.successors], expected)
     starts = [
         frames.positions.reshape(-1, 8, 2)[frames.times == 0].reshape(-1, 16)
         for frames in replay.frames()

@@ -38,7 +38,11 @@ def test_options_come_back_with_their_types(build, tmp_path):
 
 def test_what_no_file_can_hold_is_asked_for_by_name(build, tmp_path):
     options = {"rules": {"pay": lambda: 0}}
-    train(build(env="toy:Guess", env_config=options, position_fn=apart), 200, tmp_path)
+    train(
+        build(env="toy:Guess", env_config=options, position_fn=apart, cluster_radius=6),
+        200,
+        tmp_path,
+    )
     with pytest.raises(ValueError, match=r"position_fn \(.*apart\) and env_config.rules.pay"):
         evaluate(tmp_path, env=Guess)
     assert evaluate(tmp_path, 1, env=Guess, env_config=options, position_fn=apart)["clusters"] == 3

@@ -1,0 +1,40 @@
+"""PPO (Schulman et al., 2017) for the actions. The election weights are learned as in Q(λ)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lsc_rllib.learning.objective import Model, pick
+from lsc_rllib.learning.qlambda import Minibatch, QLambda
+from lsc_rllib.learning.replay import Transitions
+from lsc_rllib.networks.sparse import index
+
+
+class PPO(QLambda):
+    """`action_loss` trains the critic, on λ-returns, and `policy_loss` the policy."""
+
+    lags = False
+
+    def losses(
+        self, online: Model, target: Model, batch: Minibatch, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        steps, targets, by_agent = batch
+        values = online.values(steps.inputs(online.network, rng))
+        log_chances = values.actions.log_softmax(1)
+        ratios = (pick(log_chances, steps.actions) - by_agent["log_chances"]).exp()
+        near = ratios.clamp(1 - self.hyper.clip_param, 1 + self.hyper.clip_param)
+        gains = torch.minimum(ratios * by_agent["advantages"], near * by_agent["advantages"])
+        entropies = -(log_chances.exp() * log_chances.nan_to_num(neginf=0)).sum(1)
+        losses = self._td_losses(online, values, steps, targets, by_agent.get("weights"))
+        return losses | {"policy_loss": -(gains + self.hyper.entropy_coeff * entropies).mean()}
+
+    def _prepare(self, online: Model, batch: Transitions, rng: np.random.Generator) -> Minibatch:
+        steps, targets, by_agent = super()._prepare(online, batch, rng)
+        values = online.values(steps.inputs(online.network, rng))
+        advantages = targets - self._value(online, values, steps, steps.actions)
+        if self.hyper.mixer:
+            advantages = advantages[index(steps.agents.rows, advantages)]
+        spread, mean = torch.std_mean(advantages, correction=0)
+        by_agent["advantages"] = (advantages - mean) / (spread + 1e-8)
+        by_agent["log_chances"] = pick(values.actions.log_softmax(1), steps.actions)
+        return Minibatch(steps, targets, by_agent)

@@ -1,0 +1,120 @@
+"""Defaults that come from the environment."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from toy import Guess, Toy
+
+from lsc_rllib import LSC, evaluate, load_team
+from lsc_rllib.networks.normalizers import Normalizer
+from lsc_rllib.study.plan import plan_run
+
+pytestmark = pytest.mark.usefixtures("build")
+
+
+def chosen(env, steps=None, **settings):
+    return plan_run({"env": env, "steps": steps} | settings, None, resume=False).settings
+
+
+def learned(env, folder, steps=2400, **settings):
+    length = {"schedule_steps": steps, "min_sample_timesteps_per_iteration": steps}
+    algo = LSC({"env": env, "seed": 0, "num_cpus_for_main_process": 1} | length | settings)
+    algo.train()
+    algo.get_team().save(folder / "team")
+    return evaluate(folder / "team", 20, env=env)["return"]
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e4])
+def test_distances_follow_the_environments_unit(unit):
+    found = chosen(Guess, position_fn=lambda env, agent, seen: (unit * "abc".index(agent),))
+    assert (found["cluster_radius"], found["offset_wavelength"]) == pytest.approx(
+        (2.5 * unit, 2 * unit)
+    )
+
+
+def test_a_shared_reward_is_mixed_and_a_common_cost_of_time_is_not():
+    assert [chosen(env)["mixer"] for env in ("spread", "prey", "junction", Guess)] == [
+        "vdn",
+        None,
+        None,
+        None,
+    ]
+
+
+def test_the_objective_follows_the_length_and_the_keys_that_are_set():
+    assert [chosen(Guess, steps)["objective"] for steps in (20_000, 10**6)] == ["dqn", "qlambda"]
+    assert chosen(Guess, 10**6, replay_ratio=2)["objective"] == "dqn"
+    assert chosen(Guess, 20_000, lambda_=0.3)["objective"] == "qlambda"
+    algo = LSC({"env": Guess})
+    algo.plan(10**6)
+    assert algo.get_policy().hyper.objective == algo.settings["objective"] == "qlambda"
+
+
+def test_the_paper_preset_and_tuned_tasks_derive_nothing():
+    for found in (chosen("junction", preset="paper", encoder="mlp"), chosen("beacon")):
+        assert not any(found[key] for key in ("lossless", "dueling", "normalize_rewards", "mixer"))
+        assert (found["objective"], found["cluster_radius"]) == ("dqn", 6)
+
+
+class Lopsided(Guess):
+    """A huge feature that means nothing, and tiny rewards."""
+
+    def observation_space(self, agent):
+        return spaces.Box(-np.inf, np.inf, (2,))
+
+    def look(self, agents):
+        seen, infos = super().look(agents)
+        return {a: np.float32([*seen[a], self.rng.uniform(1e5, 2e5)]) for a in seen}, infos
+
+    def pay(self, actions):
+        return {agent: 1e-5 * reward for agent, reward in super().pay(actions).items()}
+
+
+def test_the_sizes_of_observations_and_rewards_do_not_matter(tmp_path):
+    assert learned(Lopsided, tmp_path) == pytest.approx(18e-5)
+
+
+def test_statistics_are_those_of_all_batches_and_a_rare_value_stays_small():
+    values, normalizer = np.random.default_rng(0).uniform(5, 9, (1000, 3)), Normalizer(3)
+    values[:, 1:], values[7, 2] = 3, 11
+    for part in np.split(values, [1, 300]):
+        normalizer.update(part)
+    assert normalizer.shift.numpy() == pytest.approx(values.mean(0))
+    assert normalizer.scale.numpy() == pytest.approx([1 / values[:, 0].std(), 1, 1 / 2])
+
+
+class Signal(Guess):
+    """The scout sees which of the runner's actions, 5 or 6, pays."""
+
+    def __init__(self):
+        super().__init__(["scout_0", "runner_0"])
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2) if agent == "scout_0" else spaces.Box(0, 1, (3,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(1) if agent == "scout_0" else spaces.Discrete(2, start=5)
+
+    def look(self, agents):
+        _, infos = super().look(agents)
+        return {"scout_0": self.bits["scout_0"], "runner_0": np.zeros(3)}, infos
+
+    def pay(self, actions):
+        assert all(actions[agent] in self.action_space(agent) for agent in actions)
+        return dict.fromkeys(actions, float(actions["runner_0"] - 5 == self.bits["scout_0"]))
+
+
+def test_roles_with_different_spaces_talk_to_each_other(tmp_path):
+    assert learned(Signal, tmp_path, teams="one") == 12
+    team, places = load_team(tmp_path / "team"), {"scout_0": (0, 0), "runner_0": (1, 0)}
+    assert team.act({"scout_0": 1, "runner_0": np.zeros(3)}, places) == {
+        "scout_0": 0,
+        "runner_0": 6,
+    }
+    with pytest.raises(ValueError, match="'cook_0' has none of the team's roles"):
+        team.act({"cook_0": 1}, {"cook_0": (0, 0)})
+
+
+def test_roles_may_come_and_go_and_have_masks(build):
+    algo = build(env=Toy, env_config={"info_masks": True}, teams="one")
+    assert algo.train()["messages"] > 0
