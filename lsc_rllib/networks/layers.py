@@ -18,8 +18,21 @@ def norm(size: int, wanted: bool) -> nn.Module:
     return nn.LayerNorm(size) if wanted else nn.Identity()
 
 
+class Stack(nn.Sequential):
+    """Its ReLUs work in place, which is much faster for large teams, unless a hook would notice."""
+
+    def forward(self, values: Any) -> Tensor:
+        watched = False
+        for layer in self:
+            watched = watched or bool(layer._forward_hooks or layer._backward_hooks)
+            if isinstance(layer, nn.ReLU) and layer.inplace == watched:
+                layer.inplace = not watched
+            values = layer(values)
+        return values
+
+
 def dense(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
+    return Stack(nn.Linear(inputs, outputs), nn.ReLU())
 
 
 def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> nn.Sequential:
@@ -27,7 +40,7 @@ def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> nn.Sequential:
     return nn.Sequential(*starmap(dense, pairwise(sizes)), nn.Linear(sizes[-1], outputs))
 
 
-class Encoder(nn.Sequential):
+class Encoder(Stack):
     """From features to [N, size] embeddings."""
 
     def __init__(
@@ -44,7 +57,9 @@ class Encoder(nn.Sequential):
         self._custom = callable(kind)
 
     def forward(self, features: Features) -> Tensor:
-        return super().forward(features.dense if self._custom else features)
+        if self._custom:  # A user's module may need its own output.
+            return nn.Sequential.forward(self, features.dense)
+        return super().forward(features)
 
 
 class Convolutions(nn.Module):
@@ -56,7 +71,7 @@ class Convolutions(nn.Module):
         strides = [ceil(sqrt(side / 16)) for side in sides]
         kernels, pads = [max(3, stride + 1) for stride in strides], [int(s < 5) for s in sides]
         shape: Any = kernels, strides, pads
-        self.layers = nn.Sequential(
+        self.layers = Stack(
             nn.Conv2d(channels, _FILTERS, *shape),
             nn.ReLU(inplace=True),
             nn.Conv2d(_FILTERS, _FILTERS, *shape),

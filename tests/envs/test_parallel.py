@@ -25,9 +25,10 @@ def trace(env, seed):
 
 
 @pytest.mark.parametrize(("name", "config"), CASES)
-@pytest.mark.filterwarnings("ignore:.*not all possible_agents")  # Not every car comes.
 def test_pettingzoos_api_and_seed_tests(name, config):
     with warnings.catch_warnings(action="error"):
+        if name == "junction":  # Not every car comes, and one may come in the last step.
+            warnings.filterwarnings("ignore", ".*(not all possible_agents|dead last turn)")
         parallel_api_test(make_env(name, **config), num_cycles=400)
         parallel_seed_test(lambda: make_env(name, **config))
 
