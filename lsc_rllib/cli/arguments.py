@@ -35,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
             else:
                 sub.add_argument(f"--{name}", type=kind, help=summary)
         sub.add_argument("--preset", help="default: fast")
-        sub.add_argument("--steps", type=int, help="default: 160000, or 30000 on beacon")
+        sub.add_argument("--steps", type=int, help="default: the environment's own, or 160000")
         sub.add_argument("--config", type=Path, metavar="FILE.yaml", help="keys; flags beat it")
         add_set(sub, "any config key, such as lr=1e-3 or env_config.map_size=80")
         sub.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster's head, or auto")
