@@ -7,7 +7,8 @@ from statistics import median
 from pettingzoo.utils import BaseParallelWrapper
 
 import lsc_rllib
-from lsc_rllib.catalog.methods import METHODS, hyperparameters_for
+from lsc_rllib.catalog.defaults import hyperparameters_for
+from lsc_rllib.catalog.methods import METHODS
 
 parser = argparse.ArgumentParser(description=__doc__)
 choice = parser.add_mutually_exclusive_group()

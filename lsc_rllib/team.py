@@ -15,7 +15,7 @@ import torch
 from numpy.typing import ArrayLike
 from pydantic import Field, PositiveInt, field_serializer
 
-from lsc_rllib.envs.spaces import MASK_KEY, Spaces
+from lsc_rllib.envs.spaces import MASK_KEY, Spaces, each_of
 from lsc_rllib.envs.world import Agents, Opponent, name_order
 from lsc_rllib.files import drafting
 from lsc_rllib.learning.acting import Decision, act
@@ -47,6 +47,8 @@ class Origin(Options):
     dimensions: int = Field(default=2, ge=0, le=1024)  # Of a position there.
     teams: str | dict[str, list[Any]] | None = None
     max_episode_steps: PositiveInt | None = None
+    info_measures: tuple[str, ...] = ()
+    copies: PositiveInt | None = None  # Of the environment, that training had open at once.
     position_fn: str | None = None  # These two by name.
     team_fn: str | None = None
 
@@ -96,7 +98,7 @@ class Team:
         observations: Mapping[Name, Any],
         positions: Mapping[Name, ArrayLike] | None = None,
         masks: Mapping[Name, ArrayLike] | None = None,
-    ) -> dict[Name, int]:
+    ) -> dict[Name, Any]:
         """An action for each agent in `observations`, which must be the team's living agents.
 
         `positions` may be left out for a method that needs none, and `masks` unless the
@@ -118,7 +120,7 @@ class Team:
             if missing := observations.keys() - positions.keys():
                 raise ValueError(f"Agent {missing.pop()!r} has an observation but no position.")
             places = check_positions([positions[name] for name in names])  # type: ignore[arg-type]
-        elif self.origin.dimensions and self.network.architecture.elects:
+        elif self.origin.dimensions and not self.network.architecture.ignores_clusters:
             raise ValueError("This method needs the agents' positions, as it had in training.")
         self.network.architecture.check_world(places.shape[1], len(names))
         views = self.spaces.pack(
@@ -133,7 +135,8 @@ class Team:
             Agents.one_row(views, places, ids), self._state, self._rng
         )
         self.trace = Trace(names, decision)
-        return dict(zip(names, self.spaces.own_actions(decision.actions).tolist(), strict=True))
+        actions = each_of(self.spaces.own_actions(decision.actions, names))
+        return dict(zip(names, actions, strict=True))
 
     def step(
         self, agents: Agents, state: TeamState, rng: np.random.Generator

@@ -15,7 +15,7 @@ _ON_POLICY = ("lambda_", "num_epochs", "minibatch_size")
 # The keys that only some objectives read.
 _READ_BY = {
     "dqn": ("tau", "n_step", "double_q", "replay_ratio", _STARTS, "temperature"),
-    "qlambda": (*_ON_POLICY, "action_gap", "temperature"),
+    "qlambda": (*_ON_POLICY, "action_gap", "temperature", "optimism"),
     "ppo": (*_ON_POLICY, "clip_param", "entropy_coeff"),
 }
 _SPECIAL = {key for keys in _READ_BY.values() for key in keys}
@@ -40,24 +40,26 @@ def hyperparameters_for(
     `steps` is the run's length, if that is known.
     """
     _, base, by_task = look_up("preset", preset, PRESETS)
-    steps = explicit.get("schedule_steps") or steps or (survey.length if survey else None)
+    steps = explicit.get("schedule_steps") or steps or (_length(survey) if survey else None)
     chosen = {**by_task.get(str(task), {}), **({"schedule_steps": steps} if steps else {})}
 
     def so_far() -> Hyperparameters:
         return Hyperparameters.parse({**dict(base), **chosen, **explicit}, "config key")
 
-    agents, derived = survey.agents if survey else 64, is_derived(preset, task)
+    derived = is_derived(preset, task)
     if survey and derived:
         chosen |= _from_survey(survey, so_far())
     asked = explicit.keys() - {"temperature"}
-    if derived and not ((survey and survey.late) or asked & {*_READ_BY["dqn"]}):
-        long = survey and (steps or 0) >= _LONG
+    if survey and derived and survey.continuous:
+        chosen["objective"] = "ppo"
+    elif derived and not ((survey and survey.late) or asked & {*_READ_BY["dqn"]}):
+        long = survey and (steps or 0) >= _LONG and not survey.slow
         chosen["objective"] = "qlambda" if long or asked & {*_READ_BY["qlambda"]} else "dqn"
     if (hyper := so_far()).objective != "dqn":
-        chosen |= _for_fresh_rollouts(hyper, agents)
+        chosen |= _for_fresh_rollouts(hyper, survey)
     elif preset == "fast":
         chosen[_STARTS] = min(getattr(base, _STARTS), hyper.schedule_steps // 10)
-        chosen |= _for_replay(hyper, agents, explicit, bool(steps)) if survey and derived else {}
+        chosen |= _for_replay(hyper, survey, explicit, bool(steps)) if survey and derived else {}
 
     hyper, unread = so_far(), _SPECIAL.difference(_READ_BY[hyper.objective])
     for key in unread & explicit.keys():
@@ -70,46 +72,53 @@ def is_derived(preset: str, task: object) -> bool:
     return preset == "fast" and task not in PRESETS[preset].by_env
 
 
+def _length(survey: Survey) -> int | None:
+    return 20_000 if survey.slow else survey.length or (1_000_000 if survey.sparse else None)
+
+
 def _from_survey(survey: Survey, asked: Hyperparameters) -> dict[str, Any]:
     """docs/configuration.md gives the reasons for these and the rest."""
     chosen: dict[str, Any] = {
         **dict.fromkeys(("lossless", "dueling", "normalize_rewards"), True),
         "normalize_observations": survey.floats and asked.encoder != "conv",
-        "mixer": "vdn" if survey.shared else None,
+        "mixer": "vdn" if survey.shared or (survey.sparse and survey.agents <= 8) else None,
         **({} if survey.images else _FOR_VECTORS),
-        **(
-            {"num_envs_per_env_runner": 64, "rollout_fragment_length": 16} if survey.batched else {}
-        ),
     }
-    if survey.local and survey.nearest:
+    if survey.batched:
+        chosen |= {"num_envs_per_env_runner": survey.batch or 64, "rollout_fragment_length": 16}
+    if survey.slow:  # They take turns, so more would only put off the end of the first episode.
+        chosen["num_envs_per_env_runner"] = 2
+    if survey.local:
         chosen["cluster_radius"] = _rounded(1.25 * survey.local)
-        if asked.message_size % 2 == 0:
-            chosen["offset_wavelength"] = _rounded(2 * survey.nearest)
+    if survey.nearest and asked.message_size % 2 == 0:
+        chosen["offset_wavelength"] = _rounded(2 * survey.nearest)
     return chosen
 
 
 def _for_replay(
-    hyper: Hyperparameters, agents: float, explicit: Mapping[str, Any], known_length: bool
+    hyper: Hyperparameters, survey: Survey, explicit: Mapping[str, Any], known_length: bool
 ) -> dict[str, Any]:
-    batch = int(np.clip(512 / agents, 8, 128))
-    updates_per_step = min(1 / 8, 20_000 / hyper.schedule_steps)
+    batch = int(np.clip(512 / survey.agents, 8, 128))
+    updates_per_step = min(1 if survey.slow else 1 / 8, 20_000 / hyper.schedule_steps)
     ratio = _rounded(explicit.get("train_batch_size", batch) * updates_per_step)
-    chosen = {"lr": 1e-3, "train_batch_size": batch, "replay_ratio": min(ratio, 16)}
+    chosen = {"lr": 1e-3, "train_batch_size": batch, "replay_ratio": min(ratio, 128)}
+    chosen |= {_STARTS: min(200, hyper.schedule_steps // 10)} if survey.slow else {}
     return (
         chosen if known_length else chosen | {"epsilon_curve": ((0, 1), (0.025, 0.1), (0.3, 0.02))}
     )
 
 
-def _for_fresh_rollouts(hyper: Hyperparameters, agents: float) -> dict[str, Any]:
+def _for_fresh_rollouts(hyper: Hyperparameters, survey: Survey | None) -> dict[str, Any]:
     """A short run gets smaller batches and more epochs, so that it still makes enough updates."""
     batch = max(16 * hyper.num_envs_per_env_runner, min(hyper.schedule_steps // 1000, 1024))
-    minibatch = int(np.clip(1024 / agents, 8, max(batch / 4, 8)))
+    minibatch = int(np.clip(1024 / (survey.agents if survey else 64), 8, max(batch / 4, 8)))
     epochs = int(np.clip(2000 * minibatch / hyper.schedule_steps, 1, 4))
     chosen: dict[str, Any] = {"train_batch_size": batch, "minibatch_size": minibatch, "lr": 2e-3}
     chosen |= {"epsilon_curve": ((0, 0.5), (0.1, 0.05), (0.8, 0.01))}
     if hyper.objective == "ppo":
         return chosen | {"num_epochs": max(epochs, 2), "lambda_": 0.9, "muon": False}
-    exploring = {"action_gap": 0.9, "temperature": 0.1} if hyper.normalize_rewards else {}
+    exploring = {"action_gap": 0.9, "temperature": 0.03} if hyper.normalize_rewards else {}
+    exploring |= {"optimism": 0.9} if survey and survey.sparse else {}
     return chosen | exploring | {"num_epochs": epochs, "lambda_": 0.8, "muon": True}
 
 

@@ -25,7 +25,7 @@ def make_parser() -> argparse.ArgumentParser:
     def add_run(sub: argparse.ArgumentParser, several: bool) -> None:
         seeds = "0 1 2 3 4" if several else "drawn at random and written down"
         for name, kind, summary in (
-            ("env", str, "a name from `lsc list`, or MODULE:FUNCTION"),
+            ("env", str, "a name from `lsc list`, a registered id, or MODULE:FUNCTION"),
             ("method", str, "default: lsc"),
             ("seed", int, f"default: {seeds}"),
         ):
@@ -70,6 +70,12 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", type=Path, metavar="FILE", help="a .gif or .mp4; default: a new .gif")
     sub.add_argument("--steps", type=int, default=400, help="the most to show; default: 400")
     sub.add_argument("--fps", type=float, default=5, help="steps a second; default: 5")
+    sub.add_argument(
+        "--no-render",
+        dest="render",
+        action="store_false",
+        help="draw the heads and links, though the environment has a picture of its own",
+    )
 
     sub = command(
         "compare", commands.run_compare, "Train and test methods over seeds, and write a report."

@@ -17,6 +17,7 @@ from lsc_rllib.files import write_new
 from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import Options, name_of
 from lsc_rllib.plugin.algorithm import LSC
+from lsc_rllib.plugin.creators import package_of
 from lsc_rllib.plugin.envs import FUNCTIONS
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.settings import assign, merge, read_settings
@@ -76,7 +77,7 @@ def _needs(algo: LSC) -> str:
     """The code that its team file names but will not import."""
     team = algo.get_team()
     code = {key: name_of(algo.config[key]) for key in FUNCTIONS if algo.config[key]}
-    if (env := team.origin.env) not in ENVIRONMENTS:
+    if (env := team.origin.env) not in ENVIRONMENTS and not package_of(env):
         code = {"env": env} | code
     words = [f"{key}={name}" for key, name in (code | team.network.architecture.custom).items()]
     return f" --set {shlex.join(words)}" if words else ""
@@ -115,6 +116,7 @@ class ForPlay(ForExport):
     knock_out: dict[str, Any] | None = None
     teams: str | dict[str, list[Any]] | None = None
     max_episode_steps: int | None = None
+    info_measures: list[str] | None = None
 
 
 def _team(args: argparse.Namespace, keys: type[Options]) -> tuple[Team, dict[str, Any]]:
@@ -139,7 +141,7 @@ def run_evaluate(args: argparse.Namespace) -> int:
 def run_watch(args: argparse.Namespace) -> int:
     out = args.out or f"episode-{datetime.now():%Y%m%d-%H%M%S}.gif"
     team, game = _team(args, ForPlay)
-    steps = watch(team, out, args.seed, steps=args.steps, fps=args.fps, **game)
+    steps = watch(team, out, args.seed, steps=args.steps, fps=args.fps, render=args.render, **game)
     print(f"Wrote {steps} steps to {out}.")
     return 0
 

@@ -27,11 +27,12 @@ class Fragile:
     def __init__(self, worlds: Worlds, team: int, knock_out: KnockOut) -> None:
         self.teams, self.names, self.dimensions = worlds.teams, worlds.names, worlds.dimensions
         self.score, self.landmarks, self.idle = worlds.score, worlds.landmarks, worlds.idle
-        self.states = worlds.states
+        self.states, self.infos, self.picture = worlds.states, worlds.infos, worlds.picture
+        self.finds_positions = worlds.finds_positions
         self._worlds, self._team, self._shares = worlds, team, knock_out
         spaces, action = [*worlds.teams.values()][team], knock_out.action
-        if spaces.roles:
-            raise ValueError("knock_out takes one action for all, so not a team with roles.")
+        if spaces.roles or spaces.controls:
+            raise ValueError("knock_out takes a team with Discrete actions and no roles.")
         idle = worlds.idle(team) if action is None else action - spaces.first_action
         if idle is None:
             raise ValueError("Set knock_out.action to this environment's action that does nothing.")

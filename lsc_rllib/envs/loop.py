@@ -1,7 +1,6 @@
-"""`Worlds` as a loop over games that are simulated one at a time."""
+"""`Worlds` as a loop over array games that are simulated one at a time."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -21,9 +20,6 @@ class World(Protocol):
     def living(self, team: int) -> int: ...
     def observe(self, team: int) -> Agents: ...
     def step(self, actions: Sequence[np.ndarray]) -> Step: ...
-
-    def state(self) -> np.ndarray:
-        return np.zeros(0, np.float32)
 
     def idle(self, team: int) -> int | None:
         return None
@@ -55,23 +51,14 @@ class Loop(Worlds):
 
     def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
         bounds = np.pad((self._living * running).cumsum(1), [(0, 0), (1, 0)]).tolist()
-        terminated, truncated = np.zeros((2, len(running)), bool)
-        rewards, late, parting = [], [], dict[int, list[Agents]]()
+        terminated, rewards = np.zeros(len(running), bool), []
         for world in np.flatnonzero(running).tolist():
             pairs = zip(actions, bounds, strict=True)
             step = self.games[world].step([each[at[world] : at[world + 1]] for each, at in pairs])
             self._count(world)
-            terminated[world], truncated[world] = step.terminated, step.truncated
+            terminated[world] = step.terminated
             rewards.append(step.rewards)
-            late += [each._replace(world=world) for each in step.late]
-            for team, agents in step.parting.items():
-                parting.setdefault(team, [self._nobody[team]] * len(running))[world] = agents
-        packed = [*map(np.concatenate, zip(*rewards, strict=True))]
-        joined = {team: Agents.join(rows) for team, rows in parting.items()}
-        return Step(packed, terminated, truncated, late, joined)
-
-    def states(self, wanted: np.ndarray) -> np.ndarray:
-        return np.stack([game.state() for game in compress(self.games, wanted)])
+        return Step([*map(np.concatenate, zip(*rewards, strict=True))], terminated)
 
     def idle(self, team: int) -> int | None:
         return self.games[0].idle(team)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsc_rllib.compiled import compiled
 from lsc_rllib.envs.discs import disc
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents, Step, Worlds, numbered
@@ -50,14 +51,9 @@ class Prey(Worlds):
         return np.full(len(self._prey), self._size)
 
     def observe(self, team: int, wanted: np.ndarray) -> Agents:
-        positions, numbers = self._positions[wanted], np.array([1, self._side])
-        seen = positions[:, :, None] + self._sight
-        inside = ((seen >= 0) & (seen < self._side)).all(axis=3)
-        cells = np.where(inside, seen @ numbers, -1)  # [worlds, predators, cells in sight]
-        views = np.zeros((*cells.shape, self._side**2 + 2), np.uint8)
-        views[*inside.nonzero(), cells[inside]] = 1
-        views[..., -2] = (cells[..., None] == (positions @ numbers)[:, None, None]).sum(axis=3)
-        views[..., -1] = cells == (self._prey[wanted] @ numbers)[:, None]
+        positions, side = self._positions[wanted], self._side
+        views = np.zeros((len(positions), self._size, len(self._sight), side**2 + 2), np.uint8)
+        _look(positions, self._prey[wanted, 0], self._sight, side, views)
         width = self.teams["predator"].width
         return Agents.everyone(views.reshape(-1, self._size, width), positions, wanted)
 
@@ -73,3 +69,17 @@ class Prey(Worlds):
 
     def landmarks(self, world: int) -> dict[str, np.ndarray]:
         return {"prey": self._prey[world].copy()}
+
+
+@compiled
+def _look(
+    positions: np.ndarray, prey: np.ndarray, sight: np.ndarray, side: int, views: np.ndarray
+) -> None:
+    for world, predator, cell in np.ndindex(views.shape[:3]):
+        x = positions[world, predator, 0] + sight[cell, 0]
+        y = positions[world, predator, 1] + sight[cell, 1]
+        if 0 <= x < side and 0 <= y < side:
+            view = views[world, predator, cell]
+            view[y * side + x], view[-1] = 1, prey[world, 0] == x and prey[world, 1] == y
+            for other in positions[world]:
+                view[-2] += other[0] == x and other[1] == y

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from math import inf, prod
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Discrete
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lsc_rllib.envs import discs
+from lsc_rllib.envs.controls import Controls
 from lsc_rllib.envs.leaves import Leaf, leaves_of
 from lsc_rllib.options import Options
 
@@ -20,8 +21,13 @@ _MOST_VALUES, _MOST_ACTIONS = 2**23, 2**20  # The first holds a full-HD colour i
 
 
 def any_allowed(allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """From a mask [N, choices], a uniform pick for each agent."""
-    return ((1 + rng.random(allowed.shape)) * allowed).argmax(axis=1)
+    """From a mask [N, ..., choices], a uniform pick for each agent."""
+    return ((1 + rng.random(allowed.shape)) * allowed).argmax(axis=-1)
+
+
+def each_of(actions: np.ndarray) -> list[Any]:
+    """Each agent's, as an environment takes it: an int, or an array."""
+    return actions.tolist() if actions.ndim == 1 else [*actions]
 
 
 @cache
@@ -29,6 +35,7 @@ def _whole(shape: tuple[int, ...]) -> Leaf:
     return Leaf(path=(), shape=shape, fits_bytes=False)
 
 
+@lru_cache(2**16, typed=True)
 def kind_of(agent: Hashable) -> str:
     """PettingZoo's custom: red_0 is a red. All other names are of one kind."""
     match = re.fullmatch(r"(.+)_\d+", str(agent))
@@ -40,6 +47,11 @@ class Role(Options):
     names: tuple[str, ...] = ()  # Its agents, if others of their kind have other spaces.
     spaces: Spaces
 
+    def among(self, agents: Sequence[Hashable]) -> list[int]:
+        """The indices of its own."""
+        own = [index for index, agent in enumerate(agents) if kind_of(agent) == self.kind]
+        return [index for index in own if not self.names or str(agents[index]) in self.names]
+
 
 class Spaces(Options):
     """The observation and actions of each agent of a team.
@@ -50,7 +62,7 @@ class Spaces(Options):
     """
 
     shape: tuple[PositiveInt, ...] = Field(min_length=1, max_length=32)
-    actions: PositiveInt
+    actions: PositiveInt  # With `controls`, the sum of their counts.
     low: float | None = None
     high: float | None = None
     round_view: bool = False  # A [y, x, channel] square that is blank outside its disc.
@@ -59,6 +71,7 @@ class Spaces(Options):
     leaves: tuple[Leaf, ...] = ()  # The parts of an outside environment's observation.
     masked: bool = False
     first_action: int = 0
+    controls: Controls | None = None  # Where an action is an array.
     # Where agents differ. A view then has a block for each role's observation, and the role
     # one-hot. Each role has its own stretch of the actions, and a mask allows no other.
     roles: tuple[Role, ...] = ()
@@ -71,6 +84,10 @@ class Spaces(Options):
                 f"LSC takes observations of up to {_MOST_VALUES:,} values and up to "
                 f"{_MOST_ACTIONS:,} actions, not {values:,} and {self.actions:,}"
             )
+        if (parts := self.parts) and not sum(parts) == self.actions <= len(parts) * max(parts) <= (
+            _MOST_ACTIONS
+        ):
+            raise ValueError(f"An action's numbers may have {_MOST_ACTIONS:,} choices in all")
         side = self.shape[0] if self.round_view else 0
         if side and (self.shape[:-1] != (side, side) or side % 2 == 0):
             raise ValueError(f"A round view must be a square with an odd side, not {self.shape}")
@@ -79,8 +96,11 @@ class Spaces(Options):
     @classmethod
     def of(cls, observation_space: Space, action_space: Space, masked: bool) -> Self:
         """For an outside environment. `masked` says that it has masks apart from observations."""
-        if not isinstance(action_space, Discrete):
-            raise ValueError(f"LSC is a DQN, and needs Discrete actions, not {action_space}.")
+        if isinstance(action_space, Discrete):
+            acts: Any = {"actions": int(action_space.n), "first_action": int(action_space.start)}
+        else:
+            controls = Controls.of(action_space)
+            acts = {"actions": sum(controls.counts), "controls": controls}
         found = list(leaves_of(observation_space))
         leaves = [leaf for leaf in found if leaf.path != (MASK_KEY,) and leaf.width]
         if not leaves:
@@ -88,18 +108,24 @@ class Spaces(Options):
         leaves.sort(key=lambda leaf: -leaf.width if len(leaf.shape) > 1 else 0)  # An image first.
         fields = {
             "shape": (leaves[0].width,) if leaves[0].classes else leaves[0].shape or (1,),
-            "actions": int(action_space.n),
             "leaves": tuple(leaves),
             "masked": masked or any(leaf.path == (MASK_KEY,) for leaf in found),
-            "first_action": int(action_space.start),
         }
-        return cls.parse(fields)
+        if fields["masked"] and isinstance(action_space, Box):
+            raise ValueError(f"An {MASK_KEY} cannot apply to {action_space}. Leave it out.")
+        return cls.parse(fields | acts)
 
     @classmethod
     def of_roles(cls, agents: Mapping[Hashable, Spaces]) -> Self:
         groups: dict[tuple[str, Spaces], list[str]] = {}
         for agent, spaces in agents.items():
             groups.setdefault((kind_of(agent), spaces), []).append(str(agent))
+        by_form = {spaces.continuous: names[0] for (_, spaces), names in groups.items()}
+        if len(by_form) > 1:
+            raise ValueError(
+                f"Agent {by_form[True]!r} has Box actions and its teammate {by_form[False]!r} has "
+                "discrete ones. Give them one kind, or set teams to keep them apart."
+            )
         kinds = [kind for kind, _ in groups]
         roles = [
             Role(kind=kind, names=tuple(names * (kinds.count(kind) > 1)), spaces=spaces)
@@ -112,7 +138,26 @@ class Spaces(Options):
     def __str__(self) -> str:
         shapes = [leaf.shape or (1,) for leaf in self.leaves] or [self.shape]
         sizes = " and ".join("×".join(map(str, shape)) for shape in shapes)
-        return f"{sizes} observations and {self.actions}{' masked' * self.masked} actions"
+        actions = self.controls or self.actions
+        return f"{sizes} observations and {actions}{' masked' * self.masked} actions"
+
+    @property
+    def parts(self) -> list[int]:
+        """`Controls.counts`, of all roles in turn. None if an action is one choice."""
+        if any(role.spaces.controls for role in self.roles):
+            return [n for role in self.roles for n in role.spaces.parts or [role.spaces.actions]]
+        return self.controls.counts if self.controls else []
+
+    @property
+    def continuous(self) -> bool:
+        controls = self.roles[0].spaces.controls if self.roles else self.controls
+        return bool(controls and controls.continuous)
+
+    def choices(self) -> np.ndarray:
+        """[parts, most choices] where each part's are among the actions, and then -1."""
+        counts = np.array(self.parts)[:, None]
+        offsets = np.arange(counts.max())
+        return np.where(offsets < counts, counts.cumsum(0) - counts + offsets, -1)
 
     @property
     def cells(self) -> np.ndarray:
@@ -168,15 +213,27 @@ class Spaces(Options):
         return Box(low, high, (*leading, *self.shape), np.float32)
 
     def at_random(self, views: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        everything = np.ones((len(views), self.actions), bool)
-        return any_allowed(views[:, -self.actions :] if self.masked else everything, rng)
+        if self.continuous:
+            return rng.uniform(-1, 1, (len(views), self.actions)).astype(np.float32)
+        allowed = views[:, -self.actions :] if self.masked else np.ones((len(views), self.actions))
+        if self.parts:
+            allowed = np.pad(allowed, [(0, 0), (0, 1)])[:, self.choices()]
+        return any_allowed(allowed, rng)
 
-    def own_actions(self, actions: np.ndarray) -> np.ndarray:
-        """From a network's choices to the environment's."""
+    def own_actions(self, actions: np.ndarray, names: Sequence[Hashable] = ()) -> np.ndarray:
+        """From a network's choices to the environment's. Roles with `controls` need `names`."""
         if not self.roles:
-            return actions + self.first_action
-        each = [role.spaces.own_actions(np.arange(role.spaces.actions)) for role in self.roles]
-        return np.concatenate(each)[actions]
+            return self.controls.decode(actions) if self.controls else actions + self.first_action
+        if not self.parts:
+            each = [role.spaces.own_actions(np.arange(role.spaces.actions)) for role in self.roles]
+            return np.concatenate(each)[actions]
+        own, start = np.empty(len(actions), object), 0
+        for role in self.roles:
+            rows, count = role.among(names), len(role.spaces.parts)
+            chosen = actions[rows, slice(start, start + count) if count else start]
+            own[rows] = np.fromiter(each_of(role.spaces.own_actions(chosen)), object)
+            start += count or 1
+        return own
 
     def pack(
         self,
@@ -225,20 +282,17 @@ class Spaces(Options):
     ) -> np.ndarray:
         views = np.zeros((len(names), self.width), np.float32)
         start, mask = 0, self.observed
-        for kind, members, own in ((r.kind, r.names, r.spaces) for r in self.roles):
-            rows = [
-                i
-                for i, a in enumerate(names)
-                if kind_of(a) == kind and str(a) in (members or [str(a)])
-            ]
-            block = (
-                own.pack([observations[i] for i in rows], [masks[i] for i in rows]) * own.factors()
-            )
+        if self.parts and not self.continuous:  # Other roles' parts are held at one choice.
+            views[:, mask + self.choices()[:, 0]] = 1
+        for role in self.roles:
+            rows, own = role.among(names), role.spaces
+            seen = [observations[i] for i in rows]
+            block = own.pack(seen, [masks[i] for i in rows]) * own.factors()
             end = start + own.observed
             views[rows, start:end], views[rows, end] = block[:, : own.observed], 1
             views[rows, mask : mask + own.actions] = block[:, own.observed :] if own.masked else 1
             start, mask = end + 1, mask + own.actions
-        for stranger in np.flatnonzero(~views.any(axis=1)).tolist():
+        for stranger in np.flatnonzero(~views[:, : self.observed].any(axis=1)).tolist():
             raise ValueError(f"Agent {names[stranger]!r} has none of the team's roles.")
         return views
 
@@ -254,7 +308,9 @@ class Spaces(Options):
 
     def _allowed(self, observation: Any, mask: Any) -> np.ndarray:
         mask = observation.get(MASK_KEY, mask) if isinstance(observation, Mapping) else mask
+        mask = np.hstack(mask) if isinstance(mask, tuple) else mask  # One for each part.
         allowed = np.zeros(self.actions, bool) if mask is None else np.asarray(mask, bool)
         if allowed.shape != (self.actions,):
             raise ValueError(f"An {MASK_KEY} must have {self.actions} entries, not {mask!r}.")
-        return allowed if allowed.any() else ~allowed  # Something has to be chosen.
+        parts = np.split(allowed, np.cumsum(self.parts)[:-1]) if self.controls else [allowed]
+        return np.concatenate([p if p.any() else ~p for p in parts])  # One has to be chosen.

@@ -55,7 +55,7 @@ def stock_options(name: str) -> type[Options]:
 
 
 def is_stock(env: Any) -> bool:
-    name = getattr(env, "metadata", {}).get("name")
+    name = (getattr(env, "metadata", None) or {}).get("name")
     return name in STOCK_GAMES and type(env) is stock_module(name)._parallel_env
 
 

@@ -8,38 +8,48 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from lsc_rllib.envs.games import Games
 from lsc_rllib.envs.loop import Loop
 from lsc_rllib.envs.sides import Rivalry
 from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.envs.world import Scenario
 
 _STEPS, _SECONDS = 160, 3
+_SLOW = 0.01, 1e-4  # Seconds for a step, and for each agent in it. An update takes about 0.003.
 
 
 class Survey(NamedTuple):
     """Of the first team."""
 
     agents: float  # Living, on average.
-    nearest: float | None  # The usual distance to the nearest teammate, if that is known.
+    nearest: float | None  # The usual distance to the nearest teammate, if the game tells.
     local: float | None  # And to the √n-th nearest.
     shared: bool  # Whether they are mostly paid alike.
     floats: bool  # Whether observations may have any size.
     images: bool
     late: bool  # Whether a reward came after its agent's end.
     batched: bool  # Whether many worlds cost little more than one.
-    length: int | None  # As in `Scenario`.
+    length: int | None  # These two as in `Scenario`.
+    batch: int | None
+    continuous: bool  # Whether any team's actions are.
+    sparse: bool  # Whether nearly all steps pay nothing.
+    slow: bool  # Whether a step costs more than a few updates.
 
 
 def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
     """The same for any seed of a run. A slow simulator is played for fewer steps."""
     envs, deadline = VectorEnv(scenario, 1, np.random.default_rng(0)), monotonic() + _SECONDS
     sizes, distances, rewards, late = [], [], [], False
+    seconds, paying = [], []
     for time in range(_STEPS):
         if not envs.running[0]:
             envs.reset(0)
         teams = [envs.worlds.observe(team, envs.running) for team in range(len(envs.teams))]
         pairs = zip(envs.teams.values(), teams, strict=True)
-        step = envs.step([spaces.at_random(each.views, envs.rng) for spaces, each in pairs])
+        actions = [spaces.at_random(each.views, envs.rng) for spaces, each in pairs]
+        start, step = monotonic(), envs.step(actions)
+        seconds.append(monotonic() - start)
+        paying.append(bool(step.rewards[0].any() or step.late))
         paid, late = step.rewards[0], late or any(each.time >= 0 for each in step.late)
         if rivalry:
             rivalry.see(paid, teams[0].sizes)
@@ -52,16 +62,21 @@ def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
             break
     nearest, local = map(_usual, np.concatenate([np.zeros((0, 2)), *distances]).T)
     spaces = next(iter(envs.teams.values()))
+    agents, own = float(np.mean(sizes or [1])), isinstance(envs.worlds, Games)
     return Survey(
-        agents=float(np.mean(sizes or [1])),
-        nearest=nearest,
+        agents=agents,
+        nearest=None if envs.worlds.finds_positions else nearest,
         local=local,
         shared=_shared(rewards),
         floats=spaces.dtype == np.float32,
         images=len(spaces.shape) > 1,
         late=late,
-        batched=not isinstance(envs.worlds, Loop),
+        batched=not isinstance(envs.worlds, Loop | Games),
         length=scenario.length,
+        batch=scenario.batch,
+        continuous=any(each.continuous for each in envs.teams.values()),
+        sparse=bool(np.mean(paying) < 0.02),
+        slow=own and bool(np.quantile(seconds, 0.25) > _SLOW[0] + agents * _SLOW[1]),
     )
 
 

@@ -28,7 +28,8 @@ class VectorEnv:
             theirs = self.worlds.observe(len(self.teams), self.running)
             actions = [*actions, self._opponent(theirs, self.times == 0, self.rng)]
         for team, spaces in enumerate(self.worlds.teams.values()):
-            _check(actions[team], int(self.worlds.living(team) @ self.running), spaces.actions)
+            if actions[team].ndim == 1 or not spaces.parts:
+                _check(actions[team], int(self.worlds.living(team) @ self.running), spaces.actions)
         step = self.worlds.step(actions, self.running)
         self.times += self.running
         going = self.running & ~np.asarray(step.terminated)

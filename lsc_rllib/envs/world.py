@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from lsc_rllib.envs.copies import Copies
 from lsc_rllib.envs.spaces import Spaces
 
 Names = dict[str, Sequence[Hashable]]  # Of all the agents that each team may have.
@@ -45,9 +46,8 @@ class Agents(NamedTuple):
         """From [wanted worlds, n, ...] arrays."""
         worlds, n, width = views.shape
         ids = np.tile(np.arange(n, dtype=np.int32), worlds)
-        return cls(
-            views.reshape(-1, width), positions.reshape(-1, positions.shape[2]), ids, n * wanted
-        )
+        places = positions.reshape(worlds * n, positions.shape[2])
+        return cls(views.reshape(-1, width), places, ids, n * wanted)
 
     @classmethod
     def nobody(cls, spaces: Spaces, dimensions: int = 2) -> Self:
@@ -97,6 +97,7 @@ class Worlds(Protocol):
     teams: dict[str, Spaces]
     names: Names
     dimensions: int
+    finds_positions: bool = False  # Whether it takes them from a simulator that gives none.
 
     def reset(self, world: int, rng: np.random.Generator) -> None:
         """Start an episode there that draws all its randomness from `rng`."""
@@ -126,6 +127,14 @@ class Worlds(Protocol):
         """For pictures: [n, dimensions] where each kind of thing that is not an agent is."""
         return {}
 
+    def infos(self, world: int) -> Mapping[Hashable, Any]:
+        """Each agent's latest, as the user's environment gave it."""
+        return {}
+
+    def picture(self) -> np.ndarray | None:
+        """The first world as the environment draws it, if it does."""
+        return None
+
 
 # Acts for a team in several worlds: (agents, [B] "this episode is new", rng) -> [N] actions.
 Opponent = Callable[[Agents, np.ndarray, np.random.Generator], np.ndarray]
@@ -144,6 +153,12 @@ class Scenario:
     symmetric: bool = False  # The teams have the same task, so one network plays all by default.
     task: str | None = None  # The built-in environment inside, whose defaults apply.
     length: int | None = None  # Steps that it takes to learn, if that is known.
+    copies: Copies | None = None  # The user's environments, which all its `Worlds` share.
+    batch: int | None = None  # The worlds in a user's batched simulator.
+
+    def close(self) -> None:
+        if self.copies:
+            self.copies.close()
 
     def open_teams(self, worlds: Worlds) -> dict[str, Spaces]:
         """Those that the opponent does not play."""

@@ -8,7 +8,7 @@ import torch
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import EpsilonGreedy
+from lsc_rllib.learning.exploration import EpsilonGreedy, from_normal
 from lsc_rllib.learning.state import TeamState
 from lsc_rllib.networks import memory
 from lsc_rllib.networks.architecture import Architecture
@@ -22,7 +22,7 @@ from lsc_rllib.structure.graph import Graph
 class Decision(NamedTuple):
     """What each of N agents did in a step."""
 
-    actions: np.ndarray
+    actions: np.ndarray  # [N], or [N, parts].
     weights: np.ndarray  # In the election, or 0.
     heads: np.ndarray  # bool
     graph: Graph
@@ -63,7 +63,10 @@ def act(
 
     if arch.stochastic and epsilon is not None:
         choose, temperature = EpsilonGreedy(0, rng), 1
-    actions = choose(values.actions, temperature).astype(np.int32)
+    if arch.spaces.continuous:
+        actions = from_normal(values.actions, rng if temperature else None)
+    else:
+        actions = choose(values.actions, temperature).astype(np.int32)
     decision = Decision(actions, weights, heads, graph, remembered, election, channel, arch)
     remembered = values.hidden[:, -width:].numpy(force=True) if width else remembered
     return decision, TeamState(state.keys, heads, channel.in_flight, remembered)
@@ -73,13 +76,8 @@ def act_at_random(
     spaces: Spaces, agents: Agents, state: TeamState, rng: np.random.Generator
 ) -> tuple[Decision, TeamState]:
     actions, silence = spaces.at_random(agents.views, rng), Graph([], np.zeros_like(agents.sizes))
-    return Decision(
-        actions,
-        np.zeros_like(actions),
-        np.zeros(len(actions), bool),
-        silence,
-        np.zeros((len(actions), 0)),
-    ), state
+    weights, blank = np.zeros(len(actions), np.int8), np.zeros((len(actions), 0))
+    return Decision(actions, weights, weights > 0, silence, blank), state
 
 
 def _election_weights(

@@ -1,4 +1,4 @@
-"""Choosing from Q-values."""
+"""Choosing from what a network gives. The parts of an action are chosen apart."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from lsc_rllib.envs.spaces import any_allowed
 
 
 def greedy(q: Tensor) -> np.ndarray:
-    return q.numpy(force=True).argmax(axis=1)
+    return q.numpy(force=True).argmax(axis=-1)
 
 
 class EpsilonGreedy(NamedTuple):
@@ -25,9 +25,16 @@ class EpsilonGreedy(NamedTuple):
             q = q.cpu() + torch.from_numpy(self.rng.gumbel(0, temperature, q.shape))
         if not self.epsilon:
             return greedy(q)
-        explores, allowed = self.rng.random(len(q)) < self.epsilon, q.numpy(force=True) != -np.inf
+        shape, allowed = q.shape[:-1], q.numpy(force=True) != -np.inf
+        explores = self.rng.random(shape) < self.epsilon
         if allowed.all():
-            random = self.rng.integers(q.shape[1], size=len(q))
+            random = self.rng.integers(q.shape[-1], size=shape)
         else:
             random = any_allowed(allowed, self.rng)
         return np.where(explores, random, greedy(q))
+
+
+def from_normal(values: Tensor, rng: np.random.Generator | None) -> np.ndarray:
+    """From [N, 2, k] means and log deviations, a draw; or with no `rng` the means."""
+    means, log_deviations = values.numpy(force=True).transpose(1, 0, 2)
+    return means + np.exp(log_deviations) * rng.standard_normal(means.shape, "f4") if rng else means

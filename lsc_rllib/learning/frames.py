@@ -23,7 +23,7 @@ class Frames(NamedTuple):
     ids: np.ndarray  # [N]
     weights: np.ndarray  # [N]
     heads: np.ndarray  # [N] bool
-    actions: np.ndarray  # [N]
+    actions: np.ndarray  # [N], or [N, parts].
     rewards: np.ndarray  # [N]
     context: np.ndarray  # [N, k] any memory before the step, and then the world's state if used.
     sizes: np.ndarray  # [B]

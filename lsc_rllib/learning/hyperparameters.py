@@ -43,6 +43,7 @@ class Hyperparameters(Sizes):
     minibatch_size: PositiveInt | None = None
     action_gap: float = Field(default=0, ge=0, lt=1)
     temperature: float = Field(default=0, ge=0)
+    optimism: float = Field(default=0, ge=0, lt=1)
     clip_param: PositiveFloat = 0.2
     entropy_coeff: float = Field(default=0.01, ge=0)
     num_envs_per_env_runner: int = Field(default=16, gt=0, le=2**14)
@@ -82,6 +83,9 @@ class Hyperparameters(Sizes):
 
     def temperature_at(self, steps: int) -> float:
         return self.temperature * self._read(self.lr_curve, steps)
+
+    def optimism_at(self, steps: int) -> float:
+        return self.optimism * self._read(self.lr_curve, steps)
 
     def lr_at(self, steps: int) -> float:
         return self.lr * self._read(self.lr_curve, steps)

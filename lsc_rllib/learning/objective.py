@@ -29,7 +29,7 @@ class Model(Protocol):
 class TD(NamedTuple):
     """What a temporal-difference loss is made from, for the N living agents of a batch."""
 
-    values: Tensor  # [N, choices] Q(o, ·); -inf where a mask forbids the choice.
+    values: Tensor  # [N, choices] Q(o, ·), as in `Values`.
     choices: np.ndarray  # [N]
     chosen: Tensor  # [N] Q(o, choice), or with a mixer each team's value for each agent in it.
     targets: Tensor  # y for `chosen`, with no gradient.
@@ -88,8 +88,11 @@ class Objective(ABC):
         steps: Steps,
         targets: Tensor,
         for_weights: Tensor | None,
+        optimism: float = 0,
     ) -> dict[str, Tensor]:
         chosen = self._value(model, values, steps, steps.actions)
+        if optimism:  # Hysteretic learning (Matignon et al., 2007): bad news counts for less.
+            targets = targets + optimism * (chosen.detach() - targets).relu()
         if self.hyper.mixer:
             chosen, targets = (each / steps.agents.sizes.mean() for each in (chosen, targets))
         tds = {"action_loss": TD(values.actions, steps.actions, chosen, targets)}
@@ -101,8 +104,10 @@ class Objective(ABC):
 
 
 def pick(values: Tensor, choices: np.ndarray) -> Tensor:
+    """[N]. An action of several parts gets the mean of theirs (Tavakoli et al., 2018)."""
     index = torch.as_tensor(choices, dtype=torch.int64, device=values.device)
-    return values.gather(1, index[:, None])[:, 0]
+    picked = values.gather(-1, index[..., None])[..., 0]
+    return picked.mean(1) if picked.ndim > 1 else picked
 
 
 def backed_up(batch: Transitions, next_values: Tensor, scale: float, teams: bool) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lsc_rllib.learning.objective import Model, pick
+from lsc_rllib.learning.objective import Model
 from lsc_rllib.learning.qlambda import Minibatch, QLambda
 from lsc_rllib.learning.replay import Transitions
 from lsc_rllib.networks.sparse import index
@@ -20,11 +20,10 @@ class PPO(QLambda):
     ) -> dict[str, Tensor]:
         steps, targets, by_agent = batch
         values = online.values(steps.inputs(online.network, rng))
-        log_chances = values.actions.log_softmax(1)
-        ratios = (pick(log_chances, steps.actions) - by_agent["log_chances"]).exp()
+        log_chances, entropies = _chances(online, values.actions, steps.actions)
+        ratios = (log_chances - by_agent["log_chances"]).exp()
         near = ratios.clamp(1 - self.hyper.clip_param, 1 + self.hyper.clip_param)
         gains = torch.minimum(ratios * by_agent["advantages"], near * by_agent["advantages"])
-        entropies = -(log_chances.exp() * log_chances.nan_to_num(neginf=0)).sum(1)
         losses = self._td_losses(online, values, steps, targets, by_agent.get("weights"))
         return losses | {"policy_loss": -(gains + self.hyper.entropy_coeff * entropies).mean()}
 
@@ -36,5 +35,18 @@ class PPO(QLambda):
             advantages = advantages[index(steps.agents.rows, advantages)]
         spread, mean = torch.std_mean(advantages, correction=0)
         by_agent["advantages"] = (advantages - mean) / (spread + 1e-8)
-        by_agent["log_chances"] = pick(values.actions.log_softmax(1), steps.actions)
+        by_agent["log_chances"] = _chances(online, values.actions, steps.actions)[0]
         return Minibatch(steps, targets, by_agent)
+
+
+def _chances(model: Model, values: Tensor, actions: np.ndarray) -> tuple[Tensor, Tensor]:
+    """[N] each action's log chance and each agent's entropy, up to constants."""
+    taken = index(actions, values)
+    if model.network.architecture.spaces.continuous:
+        means, entropies = values.unbind(1)  # The log deviations.
+        log_chances = -(((taken - means) / entropies.exp()) ** 2) / 2 - entropies
+    else:
+        every = values.log_softmax(-1)
+        log_chances = every.gather(-1, taken.long()[..., None])
+        entropies = -every.exp() * every.nan_to_num(neginf=0)
+    return log_chances.flatten(1).sum(1), entropies.flatten(1).sum(1)

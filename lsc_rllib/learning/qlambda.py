@@ -60,9 +60,8 @@ class QLambda(Objective):
         self, online: Model, target: Model, batch: Minibatch, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         values = online.values(batch.now.inputs(online.network, rng))
-        return self._td_losses(
-            online, values, batch.now, batch.targets, batch.by_agent.get("weights")
-        )
+        weights, optimism = batch.by_agent.get("weights"), self.hyper.optimism_at(self._collected)
+        return self._td_losses(online, values, batch.now, batch.targets, weights, optimism)
 
     def get_state(self, with_experience: bool) -> dict[str, Any]:
         """At most a batch is lost, so none is kept."""
@@ -102,7 +101,7 @@ class QLambda(Objective):
         later, regrets = batch.now.shifted(1), next_values.new_zeros(len(batch.returns), 1)
         known = np.flatnonzero((later >= 0) & (batch.successors >= 0))
         values = next_values[index(batch.successors[known], regrets)]
-        below = values.amax(1) - pick(values, batch.now.actions[later[known]])
+        below = pick(values, greedy(values)) - pick(values, batch.now.actions[later[known]])
         regrets[index(later[known], regrets), 0] = below.clamp(max=_MOST_REGRET)
         return (team_sums(regrets, batch.now.agents) if self.hyper.mixer else regrets)[:, 0]
 

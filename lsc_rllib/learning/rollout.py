@@ -170,7 +170,8 @@ def _shares(turns: Sequence[Turn]) -> list[np.ndarray]:
 
 
 def _join_actions(turns: Sequence[Turn], shares: Sequence[np.ndarray]) -> np.ndarray:
-    actions = np.empty(len(shares[0]), np.int32)
+    first = turns[0].decision.actions
+    actions = np.empty((len(shares[0]), *first.shape[1:]), first.dtype)
     for turn, share in zip(turns, shares, strict=True):
         actions[share] = turn.decision.actions
     return actions

@@ -74,6 +74,11 @@ class Architecture(Method, Sizes):
         return self.value_head in ("critic", "team_critic")
 
     @property
+    def ignores_clusters(self) -> bool:
+        """Whether it acts the same whoever is head."""
+        return not self.elects or (self.topology == "sums" and self.channel == Channel())
+
+    @property
     def message_bytes(self) -> int:
         return ceil(self.message_size * self.channel.bits / 8)
 
@@ -90,7 +95,7 @@ class Architecture(Method, Sizes):
         if TOPOLOGIES[self.topology].needs_positions and not dimensions:
             raise ValueError(
                 "This method needs the agents' positions. Put them in infos[agent]['position'], "
-                "set position_fn, or choose idqn, star, fc or tarmac, which need none."
+                "set position_fn, or choose lsc, idqn, star, fc or tarmac, which need none."
             )
         each_link = self.aggregator != "sum" or self.channel.acts_on_links
         all_pairs = self.topology == "complete" and not self.channel.max_links

@@ -94,12 +94,19 @@ def _filled(
     views: np.ndarray, factors: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     columns, agents = np.empty(count + 1, np.int64), np.empty(count, np.int64)
-    values, end = np.empty(count, np.float32), np.uint64(0)
+    values, end, width = np.empty(count, np.float32), np.uint64(0), views.shape[1]
     for agent in range(len(views)):
         start = end
-        for column in range(views.shape[1]):  # With no branch, which would be mispredicted.
-            columns[end] = column
-            end += np.uint64(views[agent, column] != 0)
+        for block in range(0, width, 16):
+            if block + 16 <= width:
+                filled = False
+                for offset in range(16):
+                    filled |= views[agent, np.uint64(block + offset)] != 0
+                if not filled:
+                    continue
+            for column in range(block, min(block + 16, width)):  # A branch would be mispredicted.
+                columns[end] = column
+                end += np.uint64(views[agent, np.uint64(column)] != 0)
         for k in range(start, end):
             agents[k], values[k] = agent, views[agent, columns[k]] * factors[columns[k]]
     return columns[:count], agents, values

@@ -40,6 +40,17 @@ def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> nn.Sequential:
     return nn.Sequential(*starmap(dense, pairwise(sizes)), nn.Linear(sizes[-1], outputs))
 
 
+class Normal(nn.Module):
+    """From [N, k] means to [N, 2, k], with log deviations that all agents share."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.full((size,), -0.5))
+
+    def forward(self, means: Tensor) -> Tensor:
+        return torch.stack([means, self.bias.expand_as(means)], 1)
+
+
 class Encoder(Stack):
     """From features to [N, size] embeddings."""
 

@@ -60,7 +60,7 @@ class Sums(nn.Module):
         cluster = add(*channel.carry((self, 0), own, agents.rotary, up))
         others = add(*channel.carry((self, 1), channel.encode_sum(cluster), Rotary(), across))
         team, links = channel.carry((self, 2), channel.encode_sum(cluster + others), Rotary(), down)
-        reached = add(torch.ones_like(team[:, :1]), links) > 0
+        reached = add(team.new_ones(team.shape[0], 1), links) > 0
         heard = agents.rotary.reach(add(team, links)) - own * reached
         return self.update(torch.cat([self.round.norm(heard), agents.states], 1))
 

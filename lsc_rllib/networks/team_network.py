@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
@@ -15,7 +16,7 @@ from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.channel import ChannelState, InFlight
 from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Exchange, Nodes
 from lsc_rllib.networks.features import Features
-from lsc_rllib.networks.layers import Encoder, q_head
+from lsc_rllib.networks.layers import Encoder, Normal, q_head
 from lsc_rllib.networks.memory import Past
 from lsc_rllib.networks.mixers import VALUE_HEADS
 from lsc_rllib.networks.normalizers import Normalizer
@@ -23,6 +24,7 @@ from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.sparse import index
 from lsc_rllib.networks.topologies import TOPOLOGIES
 from lsc_rllib.structure.graph import Graph, Layout
+from lsc_rllib.structure.links import places_in
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 NUM_WEIGHTS = 3
@@ -40,7 +42,8 @@ class Inputs(NamedTuple):
 
 
 class Values(NamedTuple):
-    actions: Tensor  # [N, actions]; -inf where a mask forbids the action.
+    # [N, actions], or [N, parts, choices]; -inf where forbidden. For a Box, as `Normal` gives.
+    actions: Tensor
     weights: Tensor | None  # [N, 3], if election weights are learned.
     hidden: Tensor  # [N, width] the trunk's output, which ends with any memory.
 
@@ -95,6 +98,11 @@ class TeamNetwork(nn.Module):
         self.parts = parts = {part: (parts or {})[part] for part in arch.custom}
         self.trunk = Trunk(arch, parts)
         self.head = q_head(self.trunk.width, arch.hiddens, arch.spaces.actions + arch.dueling)
+        self._choices = None
+        if arch.spaces.continuous:
+            self.head.append(Normal(arch.spaces.actions))
+        elif arch.spaces.parts:
+            self._choices = arch.spaces.choices()
         self.value_head = (
             VALUE_HEADS[arch.value_head](self.trunk.width, arch.state_size)
             if arch.value_head
@@ -126,9 +134,14 @@ class TeamNetwork(nn.Module):
         values, spaces = self.head(hidden), self.architecture.spaces
         if self.architecture.dueling:
             values = values[:, :1] + values[:, 1:] - values[:, 1:].mean(1, keepdim=True)
-        if not spaces.masked:
+        if spaces.masked:
+            forbidden = index(views[:, -spaces.actions :] == 0, values)
+            if spaces.continuous:  # They are another role's.
+                return values.masked_fill(forbidden[:, None], 0)
+            values = values.masked_fill(forbidden, -inf)
+        if self._choices is None:
             return values
-        return values.masked_fill(index(views[:, -spaces.actions :] == 0, values), -inf)
+        return pad(values, (0, 1), value=-inf)[:, index(self._choices, values)]
 
     def features(self, views: np.ndarray) -> Features:
         last: Any = self.head[-1]
@@ -137,7 +150,12 @@ class TeamNetwork(nn.Module):
         )
 
     def neighbourhood(self, agents: Agents) -> Neighbourhood:
-        return Neighbourhood(agents.positions, agents.rows, self.architecture.cluster_radius)
+        """With no positions, n agents stand in a row, each in range of √n on either side."""
+        rows = agents.rows
+        if agents.positions.shape[1]:
+            return Neighbourhood(agents.positions, rows, self.architecture.cluster_radius)
+        reach = np.ceil(np.sqrt(agents.sizes))[rows] + 0.5
+        return Neighbourhood((places_in(rows) / reach)[:, None], rows, 1)
 
     def wire(self, agents: Agents, near: Neighbourhood, heads: np.ndarray) -> Graph:
         """The hops share each agent's links."""

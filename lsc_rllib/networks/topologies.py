@@ -21,7 +21,7 @@ class Topology(NamedTuple):
 
 TOPOLOGIES = {
     "none": Topology(flat.silence, None),
-    "hierarchy": Topology(clusters.hierarchy, Hierarchy, True, True, needs_positions=True),
+    "hierarchy": Topology(clusters.hierarchy, Hierarchy, True, True),
     "sums": Topology(partial(clusters.hierarchy, one_head=True), Sums, True, True),
     "chain": Topology(chain.chain, Relay, True, True, needs_positions=True),
     "star": Topology(clusters.star, Star, has_heads=True),

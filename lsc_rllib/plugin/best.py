@@ -40,7 +40,7 @@ class Best:
         self._algo, self._start, self._spent = algo, monotonic(), 0.0
         self._before: tuple[int, dict[str, Any]] | None = None
         self._peak: tuple[int, dict[str, Any]] | None = None
-        self._top, self._length = -inf, np.nan
+        self._top, self._length, self._tested = -inf, np.nan, False
 
     @property
     def affordable(self) -> bool:
@@ -53,11 +53,16 @@ class Best:
         self._before = self._algo.steps, self._algo.env_runner.get_weights([*self._algo.objectives])
         self._length = result["steps"]
 
-    def keep(self, run: Path, test: bool = True, sound: bool = True) -> None:
+    def keep(self, run: Path, test: bool = True, sound: bool = True, mid_run: bool = False) -> None:
         """Update `run`/best. With no `test`, only see to it that there is one."""
         algo, folder, start = self._algo, run / FOLDER, monotonic()
         last, stored = algo.get_teams(), (folder / FILE_NAME).exists()
         candidates = [last] if sound and algo.is_sound() else []
+        if mid_run and algo.env_runner.env.scenario.copies:
+            # A test would end training's episodes, at a time that no seed repeats.
+            test, stored = False, stored and self._tested
+            candidates = [{id: self._as_at_peak(id) for id in last}] if self._peak else candidates
+        self._tested |= test and stored
         if test and stored:
             files = companions(folder / FILE_NAME).items()
             held = {id: Team.load(file, last[id].network.parts) for id, file in files if id in last}
@@ -78,7 +83,8 @@ class Best:
             self.verdict = Verdict(measure, scores[winner].mean(), scores[0].mean(), steps)
         folder.mkdir(exist_ok=True)
         write_together(folder, team_files(best))
-        self._peak, self._top = None, -inf
+        if test:
+            self._peak, self._top = None, -inf
         self._spent += monotonic() - start
 
     def _as_at_peak(self, id: str) -> Team:
@@ -94,6 +100,7 @@ class Best:
         length = _ENDLESS if isnan(self._length) else self._length
         episodes = int(np.clip(_SHARE * algo.steps / length, *_EPISODES))
         scenario = replace(scenario, max_steps=min(scenario.max_steps, max(_ENDLESS, 4 * length)))
+        algo.env_runner.lend_worlds()
         worlds = min(episodes, algo.config.num_envs_per_env_runner)
         envs = VectorEnv(scenario, worlds, np.random.default_rng(algo.config.seed))
         policies = [_player(side, spaces, teams) for side, spaces in envs.teams.items()]
@@ -104,10 +111,8 @@ class Best:
             for index, (side, id) in enumerate(zip(envs.teams, policies, strict=True))
         }
         rollout = Rollout(envs, players.__getitem__, [*players], episodes)
-        begun, played = (
-            dict[int, Counter[str]](),
-            list[Counter[str]](),
-        )  # In the order of their starts, which pairs them.
+        begun = dict[int, Counter[str]]()
+        played = list[Counter[str]]()  # In the order of their starts, which pairs them.
         while (new := rollout.restart()) or envs.running.any():
             begun |= {world: Counter[str]() for world in new}
             played += [begun[world] for world in new]

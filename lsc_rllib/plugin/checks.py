@@ -87,6 +87,7 @@ class _Ranges(Options):
     evaluation_interval: NonNegativeInt | None
     evaluation_duration: int = Field(gt=0, le=MOST_EPISODES)
     max_episode_steps: PositiveInt | None
+    info_measures: list[str] | tuple[str, ...] | None
 
 
 class _Runners(Options):

@@ -12,7 +12,7 @@ from ray.rllib.algorithms.callbacks import make_multi_callbacks
 
 from lsc_rllib.catalog.defaults import hyperparameters_for
 from lsc_rllib.catalog.environments import ENVIRONMENTS, anchor_paths, make_scenario
-from lsc_rllib.envs.adapter import PositionFn
+from lsc_rllib.envs.roster import PositionFn
 from lsc_rllib.envs.sides import TeamFn, Teams, check_teams
 from lsc_rllib.envs.survey import Survey
 from lsc_rllib.learning.hyperparameters import Hyperparameters
@@ -27,7 +27,8 @@ from lsc_rllib.plugin.checks import (
     is_read,
     unknown_key,
 )
-from lsc_rllib.plugin.envs import is_built_in
+from lsc_rllib.plugin.creators import is_built_in
+from lsc_rllib.plugin.envs import READING
 from lsc_rllib.plugin.methods import find_method
 from lsc_rllib.plugin.model import LSCModel
 from lsc_rllib.plugin.policy_mapping import policy_specs
@@ -41,7 +42,6 @@ _OWN = (
     "store_buffer_in_checkpoints",
     *Hyperparameters.model_fields,
 )
-_GAME = ("position_fn", "team_fn", "teams", "max_episode_steps")
 _ALWAYS_WRITTEN = (
     *("env", "env_config", "teams", "method", "preset", "seed", "num_env_runners"),
     "min_sample_timesteps_per_iteration",
@@ -79,6 +79,7 @@ class LSCConfig(AlgorithmConfig):
         self.team_fn: str | TeamFn | None = None
         self.teams: Teams = None
         self.max_episode_steps: int | None = None
+        self.info_measures: list[str] | None = None
         self._asked: dict[str, Any] = {}  # From `freeze` until set-up: what the user gave.
         self._conditions: dict[str, Any] = {}  # In evaluation: what it changes of each network.
         self._differs = False  # In evaluation: whether it changes anything.
@@ -146,8 +147,8 @@ class LSCConfig(AlgorithmConfig):
         return {name: runners * amount for name, amount in each.items()}
 
     def environment(self, *args: Any, **settings: Any) -> Self:
-        """RLlib's, and `position_fn`, `team_fn`, `teams` and `max_episode_steps`."""
-        for key in settings.keys() & _GAME:
+        """RLlib's, and `position_fn`, `team_fn`, `teams`, `max_episode_steps`, `info_measures`."""
+        for key in settings.keys() & READING:
             setattr(self, key, settings.pop(key))
         return super().environment(*args, **settings)
 

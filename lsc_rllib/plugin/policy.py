@@ -104,12 +104,9 @@ class LSCPolicy(TorchPolicyV2):
         """Actions, [heads, any memory] and weights for B teams of n; 0 for the dead."""
         spaces, alive = self.architecture.spaces, np.asarray(obs_batch["alive"], bool)
         masks = np.asarray(obs_batch[MASK_KEY])[alive].tolist() if MASK_KEY in obs_batch else None
+        names = [self.role["names"][i] for i in alive.nonzero()[1]] if spaces.roles else []
         agents = Agents(
-            spaces.pack(
-                _living(obs_batch["observations"], alive, spaces),
-                masks,
-                [self.role["names"][i] for i in alive.nonzero()[1]] if spaces.roles else (),
-            ),
+            spaces.pack(_living(obs_batch["observations"], alive, spaces), masks, names),
             check_positions(np.asarray(obs_batch["positions"])[alive]),
             alive.nonzero()[1],
             alive.sum(axis=1),
@@ -128,7 +125,7 @@ class LSCPolicy(TorchPolicyV2):
 
         extra = {"weights": unpack(decision.weights)}
         return (
-            unpack(spaces.own_actions(decision.actions)),
+            unpack(spaces.own_actions(decision.actions, names)),
             [*map(unpack, [state.heads, state.memory][: 1 + self.architecture.memory])],
             extra,
         )

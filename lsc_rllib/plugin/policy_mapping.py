@@ -29,6 +29,10 @@ _ROW_BYTES = 64  # What replay keeps of an agent beside its view, roughly.
 _MOST_VALUES = 2**29
 _SURVEYED = ("offset_wavelength", "dueling", "normalize_observations", "normalize_rewards")
 Derive = Callable[..., dict[str, Any]]  # From a policy's own settings to all its hyperparameters.
+_NO_POSITIONS = (
+    "The environment gives no positions. So a team's n agents stand in a row, in the order of "
+    "their names, and each is in range of the √n on either side."
+)
 _TRIALS = 8  # Episodes made up to see what a mapping does.
 
 
@@ -175,6 +179,12 @@ def _role(
         plays or env.teams,
     )
     spaces = {env.teams[team] for team in teams}
+    for team in plays if hyper.objective != "ppo" and not (start and not share) else ():
+        if env.teams[team].continuous:
+            raise ValueError(
+                f"Agent {env.names[team][0]!r} has Box actions, which objective="
+                f"{hyper.objective!r} cannot choose. Set objective='ppo'."
+            )
     role = {
         "method": "+".join([config.method, *map(name_of, hyper.parts().values())]),
         "imported": False,
@@ -207,7 +217,7 @@ def _role(
         architecture.spaces.check_same(env.teams[team], f"Policy {id!r}", f"team {team}")
     architecture.check_world(env.dimensions, size)
     if architecture.elects and not env.dimensions:
-        warn("The environment gives no positions, so all agents form one cluster.", stacklevel=1)
+        warn(_NO_POSITIONS, stacklevel=1)
     if not role["imported"]:
         check_size(architecture)
     _check_load(config, architecture, size)

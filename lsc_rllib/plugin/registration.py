@@ -15,7 +15,7 @@ from lsc_rllib.catalog.environments import ENVIRONMENTS
 from lsc_rllib.plugin.algorithm import LSC
 from lsc_rllib.plugin.bytecode import guarded
 from lsc_rllib.plugin.checkpoints import checked_info, restore_from_anywhere
-from lsc_rllib.plugin.envs import create_env, is_registered
+from lsc_rllib.plugin.creators import create_env, is_registered
 from lsc_rllib.plugin.methods import share_methods
 from lsc_rllib.plugin.model import LSCModel
 from lsc_rllib.plugin.stops import with_stop

@@ -1,7 +1,7 @@
 """A run around the algorithm: its set-up, its length, its teams and its end."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from pathlib import Path
@@ -13,6 +13,7 @@ from unittest.mock import patch
 from pyarrow.fs import LocalFileSystem
 from ray.rllib.algorithms import algorithm
 from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils import metrics
 from ray.tune import PlacementGroupFactory
@@ -25,7 +26,8 @@ from lsc_rllib.options import look_up, name_of
 from lsc_rllib.plugin import resources, stops, workers
 from lsc_rllib.plugin.best import Best
 from lsc_rllib.plugin.config import LSCConfig
-from lsc_rllib.plugin.envs import FUNCTIONS, TeamEnv, find_creator, look_over
+from lsc_rllib.plugin.creators import find_creator
+from lsc_rllib.plugin.envs import FUNCTIONS, OPENED, TeamEnv, look_over
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.plugin.measured import Measured
 from lsc_rllib.plugin.overlap import Overlap
@@ -34,11 +36,13 @@ from lsc_rllib.plugin.policy_mapping import map_policies, newcomer
 from lsc_rllib.plugin.restorable import Restorable
 from lsc_rllib.team import Origin, Team
 
-_PROBE_SECONDS = 5
+_PROBE_SECONDS, _ITERATION = 5, "min_sample_timesteps_per_iteration"
 
 
 class Run(Measured, Restorable):
     config: LSCConfig
+    env_runner_group: Any = None
+    eval_env_runner_group: Any = None
 
     @classmethod
     def default_resource_request(cls, config: Mapping[str, Any]) -> PlacementGroupFactory:
@@ -64,12 +68,25 @@ class Run(Measured, Restorable):
         if config.seed is None:  # Drawn here and written down, so that any run can repeat.
             config["seed"] = self._asked["seed"] = secrets.randbelow(2**31)
         resources.check_learner(config.replay_bytes, 0 if config._fake_gpus else config.num_gpus)
-        env = TeamEnv(config, self.env_creator, config.env_config)
+        context = EnvContext(config.env_config, 0, num_workers=config.num_env_runners)
+        env = TeamEnv(config, self.env_creator, context)
+        try:
+            with OPENED.set(env):
+                self._set_up(config, env)
+        except BaseException:
+            env.stop()
+            for group in filter(None, (self.env_runner_group, self.eval_env_runner_group)):
+                group.stop()
+            raise
+
+    def _set_up(self, config: LSCConfig, env: TeamEnv) -> None:
         self._task = env.scenario.task
         self._survey, self._rivalry = look_over(config, env.scenario, len(env.teams))
         if len(env.teams) > 1 and not (config.teams or config.team_fn):
             config["teams"] = "by_name"
         config.settle(self._asked, env.scenario.task, self._survey)
+        if self._survey and self._survey.slow and config[_ITERATION] == LSCConfig()[_ITERATION]:
+            config[_ITERATION] = self._asked[_ITERATION] = 100
         config["policies"], starts = map_policies(config, env, self._derive)
         config["initial_team"] = None  # A checkpoint has the weights, and must not need the file.
         config["model"] = config.model | next(iter(config.policies.values())).config["model"]
@@ -80,7 +97,7 @@ class Run(Measured, Restorable):
             with patch.object(algorithm, "make_callback"):  # Its `on_algorithm_init` is too early.
                 super().setup(config)
         finally:  # With no worker up, RLlib fails on an empty list.
-            workers.check_started(getattr(self, "env_runner_group", None))
+            workers.check_started(self.env_runner_group)
         group = self.env_runner_group
         workers.check_started(self.eval_env_runner_group)
         for id, team in starts.items():
@@ -184,6 +201,15 @@ class Run(Measured, Restorable):
             added.start_from(start.network)
         return added
 
+    def compute_single_action(self, observation: Any = None, *args: Any, **options: Any) -> Any:
+        """RLlib's, where an observation is a whole team's."""
+        _check_whole_teams([observation] if observation is not None else [])
+        return super().compute_single_action(observation, *args, **options)
+
+    def compute_actions(self, observations: Any, *args: Any, **options: Any) -> Any:
+        _check_whole_teams(observations.values() if isinstance(observations, Mapping) else [None])
+        return super().compute_actions(observations, *args, **options)
+
     def restore_env_runners(self, env_runner_group: EnvRunnerGroup) -> list[int]:
         if env_runner_group is self.env_runner_group:
             if monotonic() < self._next_probe:  # Each look for a lost worker waits for it.
@@ -212,6 +238,10 @@ class Run(Measured, Restorable):
             dimensions=self.env_runner.env.dimensions,
             teams=self.config["teams"],
             max_episode_steps=self.config.max_episode_steps,
+            info_measures=tuple(self.config.info_measures or ()),
+            copies=self.config.num_envs_per_env_runner
+            if self.env_runner.env.scenario.copies
+            else None,
             **{key: name_of(self.config[key]) for key in FUNCTIONS if self.config[key]},
         )
         return Team(deepcopy(policy.model.network).cpu(), origin)
@@ -265,3 +295,11 @@ class Run(Measured, Restorable):
         super()._fill_checkpoint(folder)
         for name, data in self.team_files().items():
             (folder / name).write_bytes(data)
+
+
+def _check_whole_teams(observations: Iterable[Any]) -> None:
+    if not all(isinstance(each, Mapping) and "alive" in each for each in observations):
+        raise ValueError(
+            "LSC's agents talk before they act, so none can act alone. Call "
+            "algo.get_team().act(observations, positions), with a dict of all the team's agents."
+        )

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
 from math import inf
 from typing import Any
 
@@ -20,7 +19,7 @@ from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.measures import Measures
 from lsc_rllib.learning.rollout import Rollout
 from lsc_rllib.options import unknown
-from lsc_rllib.plugin.envs import TeamEnv
+from lsc_rllib.plugin.envs import OPENED, TeamEnv
 from lsc_rllib.plugin.policy_mapping import policy_of
 from lsc_rllib.plugin.seeds import Purpose, Streams
 
@@ -29,7 +28,23 @@ class LockstepWorker(RolloutWorker):
     """Its batches have the columns of `Frames`, and count environment steps."""
 
     def __init__(self, *, env_creator: Callable[[Any], Any], config: Any, **kwargs: Any) -> None:
-        super().__init__(env_creator=partial(TeamEnv, config, env_creator), config=config, **kwargs)
+        def open_env(context: Any) -> TeamEnv:
+            opened = None if config.in_evaluation else OPENED.get()
+            return opened or TeamEnv(config, env_creator, context)
+
+        try:
+            super().__init__(env_creator=open_env, config=config, **kwargs)
+            if self.worker_index or not self.num_workers:
+                episodes = config.evaluation_duration if config.in_evaluation else inf
+                self.env.count = int(min(config.num_envs_per_env_runner, episodes))
+                if self.env.scenario.copies:  # Any that cannot open fails now.
+                    self.env.scenario.make_worlds(self.env.count)
+            else:  # It plays only for a worker that has failed.
+                self.env.stop()
+        except BaseException:
+            if getattr(self, "env", None):
+                self.env.stop()
+            raise
         self._streams = Streams(self.config, self.worker_index)
         self.sampler: _Sampler | None = None  # Made on first use, when the run's steps are known.
         self.received: list[RolloutMetrics] = []  # Episodes that remote workers have played.
@@ -62,6 +77,19 @@ class LockstepWorker(RolloutWorker):
         for id, schedule in briefing["schedules"].items():
             self.policy_map[id].reschedule(schedule)
 
+    def foreach_env(self, func: Callable[..., Any]) -> list[Any]:
+        """RLlib would call it on the `TeamEnv` of a worker that has no copies."""
+        return [*map(func, self.env.get_sub_environments())]
+
+    def foreach_env_with_context(self, func: Callable[..., Any]) -> list[Any]:
+        return super().foreach_env_with_context(func) if self.env.get_sub_environments() else []
+
+    def lend_worlds(self) -> None:
+        """A test plays on the user's copies, so training's episodes there start anew."""
+        if self.env.scenario.copies and self.sampler:
+            self.received += self.sampler.get_metrics()
+            self.sampler = None
+
     def get_metrics(self) -> list[RolloutMetrics]:
         received, self.received = self.received, []
         return received + super().get_metrics()
@@ -89,6 +117,7 @@ class LockstepWorker(RolloutWorker):
 
     def play(self, episodes: int) -> tuple[list[RolloutMetrics], int]:
         """Play exactly so many new episodes, apart from training; also count the agent steps."""
+        self.lend_worlds()
         explore = self.config.in_evaluation and self.config.explore
         sampler = _Sampler(self, self.stream("evaluation"), explore, episodes)
         agent_steps = 0
@@ -122,8 +151,12 @@ class _Sampler:
         self.finished: list[RolloutMetrics] = []
         self._worker, self._explore, self._checked = worker, explore, set[tuple[str, str]]()
         self._episodes: dict[int, tuple[EpisodeV2, int]] = {}  # With the team that is reported.
-        overridden = type(worker.callbacks).on_episode_step is not RLlibCallback.on_episode_step
-        self._each_step = overridden or bool(worker.config.callbacks_on_episode_step)
+        self._heard = {
+            name
+            for name in (f"on_episode_{event}" for event in ("created", "start", "step", "end"))
+            if getattr(type(worker.callbacks), name) is not getattr(RLlibCallback, name)
+            or getattr(worker.config, f"callbacks_{name}")
+        }
         count = int(min(worker.config.num_envs_per_env_runner, episodes))
         envs = VectorEnv(worker.env.scenario, count, rng)
         self._rollout = Rollout(envs, self._actor, [*envs.teams], episodes)
@@ -133,7 +166,7 @@ class _Sampler:
         for world in rollout.restart():
             self._start(world)
         frames = rollout.step()
-        for world in [*self._episodes] if self._each_step else rollout.ended:
+        for world in [*self._episodes] if "on_episode_step" in self._heard else rollout.ended:
             episode, team = self._episodes[world]
             episode.total_env_steps = int(rollout.envs.times[world])
             episode.total_reward = float(rollout.tallies[team].returns[world])
@@ -194,7 +227,9 @@ class _Sampler:
         )
 
     def _call(self, name: str, world: int, episode: EpisodeV2) -> None:
-        worker = self._worker
+        if name not in self._heard:
+            return
+        worker, episode._last_infos = self._worker, self._rollout.envs.worlds.infos(world)
         worker.call_back(
             name, base_env=worker.env, policies=worker.policy_map, episode=episode, env_index=world
         )

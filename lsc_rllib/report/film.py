@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
@@ -33,7 +33,21 @@ _LANDMARKS = {
 }
 
 
-def frames(scenes: Sequence[Scene], title: str, architecture: Architecture) -> Frames:
+def fitted(pictures: Iterable[np.ndarray]) -> Frames:
+    """An environment's own, all of one size that is even, as an .mp4 needs, and not too large."""
+    size = None
+    for picture in pictures:
+        scaled = 255 * picture if picture.dtype.kind == "f" and picture.max() <= 1 else picture
+        image = Image.fromarray(scaled.astype(np.uint8)).convert("RGB")
+        factor = np.clip(max(image.size), 200, _PIXELS[0]) / max(image.size)
+        size = size or tuple(2 * round(factor * side / 2) or 2 for side in image.size)
+        yield image.resize(size, Image.Resampling.BOX)  # type: ignore[arg-type]
+
+
+def frames(
+    scenes: Sequence[Scene], title: str, architecture: Architecture, to_scale: bool = True
+) -> Frames:
+    ranges = to_scale and architecture.elects
     with matplotlib.style.context(["default", SETTINGS]):
         figure = Figure((_PIXELS[0] / 100, _PIXELS[1] / 100), dpi=100)
         canvas, axes = FigureCanvasAgg(figure), figure.add_axes(_MAP, xticks=[], yticks=[])
@@ -48,14 +62,14 @@ def frames(scenes: Sequence[Scene], title: str, architecture: Architecture) -> F
         figure.text(
             0.025, 0.95, title if len(title) < 72 else f"{title[:70]}…", size=12, weight="bold"
         )
-        key = _legend(scenes, architecture)
+        key = _legend(scenes, architecture, ranges)
         figure.legend(handles=key, loc="upper left", bbox_to_anchor=(0.645, 0.68))
         canvas.draw()
         background = canvas.copy_from_bbox(figure.bbox)
         counts = figure.text(0.66, 0.89, "", va="top", linespacing=1.5)
         for step, scene in enumerate(scenes, 1):
             canvas.restore_region(background)
-            _draw(axes, scene, architecture, size)
+            _draw(axes, scene, architecture, size, ranges)
             counts.set_text(_counts(scene, step, architecture))
             for artist in [*axes.collections]:
                 axes.draw_artist(artist)
@@ -64,9 +78,9 @@ def frames(scenes: Sequence[Scene], title: str, architecture: Architecture) -> F
             yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _draw(axes: Axes, scene: Scene, architecture: Architecture, size: float) -> None:
+def _draw(axes: Axes, scene: Scene, architecture: Architecture, size: float, ranges: bool) -> None:
     own, heads = scene.positions, scene.positions[scene.heads]
-    if architecture.elects:
+    if ranges:
         across = 2 * architecture.cluster_radius
         look: Any = {"facecolors": (SKY, 0.12), "edgecolors": (SKY, 0.7), "linewidths": 0.7}
         where: Any = {"units": "xy", "offsets": heads, "offset_transform": axes.transData}
@@ -91,7 +105,7 @@ def _weighs(architecture: Architecture) -> bool:
     return architecture.elects and architecture.weights != "equal"
 
 
-def _legend(scenes: Sequence[Scene], architecture: Architecture) -> list[Line2D]:
+def _legend(scenes: Sequence[Scene], architecture: Architecture, ranges: bool) -> list[Line2D]:
     def mark(label: str, marker: str, fill: Any, edge: Any = "none", size: float = 8) -> Line2D:
         return Line2D([], [], ls="", label=label, marker=marker, mfc=fill, mec=edge, ms=size)
 
@@ -103,7 +117,7 @@ def _legend(scenes: Sequence[Scene], architecture: Architecture) -> list[Line2D]
         key.append(
             mark("head of a cluster" if architecture.elects else "hub", "o", "none", "k", 13)
         )
-    if architecture.elects:
+    if ranges:
         key.append(mark("a head's range", "o", (SKY, 0.2), SKY, 15))
     if any(len(scene.links) for scene in scenes):
         key.append(Line2D([], [], color="#777", linewidth=1, label="messages between agents"))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lsc_rllib.catalog.methods import METHODS
+from lsc_rllib.envs.infos import KINDS
 from lsc_rllib.learning.measures import NAMES
 from lsc_rllib.options import unknown
 from lsc_rllib.report.results import EPISODES, GAME, GAME_KEYS, Result
@@ -108,10 +109,12 @@ class Task:
         if len(teams) > 1:
             self.notes.append(f"Figures are of all the trained teams together: {', '.join(teams)}.")
 
-        self.measures = [name for name in _MEASURES if any(name in r.measures for r in results)]
+        found = {name for result in results for name in result.measures}
+        from_infos = sorted(name for name in found if name.startswith(KINDS))
+        self.measures = [name for name in (*_MEASURES, *from_infos) if name in found]
         default = next((m for m in ("margin", "success_rate") if m in self.measures), "return")
         self.measure = measure if measure in self.measures else default
-        self.sign = 1 if self.measure in _HIGHER_IS_BETTER else -1
+        self.sign = 1 if self.measure in (*_HIGHER_IS_BETTER, *from_infos) else -1
         self.variants.sort(key=self._place)
         self.leaders = [variant for variant in self.variants if variant.done][:_LEADERS]
 
@@ -208,7 +211,7 @@ class Study:
 
 
 def check_measure(measure: str | None) -> None:
-    if measure not in (None, *_MEASURES):
+    if measure not in (None, *_MEASURES) and not str(measure).startswith(KINDS):
         raise unknown("measure", measure, _MEASURES)
 
 

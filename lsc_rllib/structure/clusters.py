@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lsc_rllib.compiled import compiled
 from lsc_rllib.structure.graph import Graph, Layout, Round
 from lsc_rllib.structure.links import AllPairs, Links, places_in
 from lsc_rllib.structure.neighbours import Neighbourhood
@@ -23,7 +24,8 @@ def hierarchy(layout: Layout, one_head: bool = False) -> Graph:
         agents, leaders = np.append(heads, agents), np.append(heads, leaders)
         heads, clusters = np.unique(leaders, return_inverse=True)
     elif one_head:
-        agents, clusters = _nearest(agents, clusters, near.distances(agents, heads[clusters]))
+        kept = _nearest(agents, clusters, near.distances(agents, heads[clusters]), len(near))
+        agents, clusters = agents[kept], clusters[kept]
     (up, down), depth, _, sizes = _around(heads, agents, clusters, layout)
     pairs = AllPairs(near.rows[heads], len(depth))
     across = Round(heads, heads, pairs if most is None else pairs.ring(most // 4 * 2))
@@ -39,13 +41,17 @@ def star(layout: Layout) -> Graph:
     return _around(hubs, agents, their_hubs[agents], layout)
 
 
+@compiled
 def _nearest(
-    agents: np.ndarray, clusters: np.ndarray, distances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One membership for each agent. A tie goes to the earlier head."""
-    order = np.lexsort((clusters, distances, agents))
-    first = order[np.diff(agents[order], prepend=-1) > 0]
-    return agents[first], clusters[first]
+    agents: np.ndarray, clusters: np.ndarray, distances: np.ndarray, count: int
+) -> np.ndarray:
+    """One membership for each of `count` agents that has any. A tie goes to the earlier head."""
+    best = np.full(count, -1)
+    for link in range(len(agents)):
+        held = best[agents[link]]
+        if held < 0 or (distances[link], clusters[link]) < (distances[held], clusters[held]):
+            best[agents[link]] = link
+    return best[best >= 0]
 
 
 def _around(heads: np.ndarray, agents: np.ndarray, clusters: np.ndarray, layout: Layout) -> Graph:

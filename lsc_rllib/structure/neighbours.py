@@ -30,7 +30,8 @@ class Neighbourhood:
         return _pairs(self._points, self.rows, self._radius, first, second, around)
 
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(self._points[first] - self._points[second], axis=1)
+        gaps = self._points.take(first, 0) - self._points.take(second, 0)
+        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
 
     def cells(self, agents: np.ndarray) -> np.ndarray:
         """A number for each, shared only by agents that are all neighbours."""

@@ -1,6 +1,7 @@
 """Greedy test episodes, without Ray."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def evaluate(
     knock_out: Mapping[str, Any] | None = None,
     teams: Teams = None,
     max_episode_steps: int | None = None,
+    info_measures: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Means over episodes, their 95% intervals under `ci95`, and what was played.
 
@@ -37,9 +39,10 @@ def evaluate(
     `knock_out` touch no other side. A figure that is not defined is NaN.
     """
     game = env, env_config, others, position_fn, team_fn
-    match = Match(team, episodes, seed, *game, channel, knock_out, teams, max_episode_steps)
-    while not match.over:
-        match.step()
+    test = channel, knock_out, teams, max_episode_steps, info_measures
+    with closing(Match(team, episodes, seed, *game, *test)) as match:
+        while not match.over:
+            match.step()
     played, names = match.played, list(match.played[0])
     return {
         "env": match.env,
@@ -67,7 +70,7 @@ def describe(result: dict[str, Any]) -> str:
 def _interval(name: str, values: list[float]) -> list[float]:
     """Wilson's for a rate, where Student's has no width at 0 and 1; else Student's."""
     n, mean = len(values), float(np.mean(values))
-    if name.endswith("_rate"):
+    if name.endswith("_rate") and {*values} <= {0, 1}:
         return [*map(float, binomtest(round(n * mean), n).proportion_ci(method="wilson"))]
     half = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)) if n > 1 else np.nan
     return [mean - half, mean + half]

@@ -73,6 +73,7 @@ def jobs_of(settings: Mapping[str, Any]) -> list[Job]:
         code, modules = fingerprint(plan.settings | dict(plan.config.parts()))
         if (name := asked["method"]) not in BUILT_IN:  # It may be registered anew.
             code = code | {f"method {name}": digest([str(find_method(name).method)])}
+        asked |= plan.config.hyperparameters().settings()  # A survey may go otherwise next time.
         for seed in own.seed:
             training = Result(settings=identity, code=code, seed=seed)
             job = jobs.setdefault(training.name, Job(asked | {"seed": seed}, training, [], modules))

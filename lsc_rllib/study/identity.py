@@ -15,7 +15,7 @@ from lsc_rllib.catalog.teams import find_team
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.networks.architecture import PARTS
 from lsc_rllib.options import name_of, resolve
-from lsc_rllib.plugin.envs import is_built_in
+from lsc_rllib.plugin.creators import is_built_in
 from lsc_rllib.report.results import GAME_KEYS
 from lsc_rllib.settings import dotted
 from lsc_rllib.study.plan import Plan
@@ -24,7 +24,7 @@ _MACHINE = ("num_cpus_for_main_process", "num_gpus")  # Where a run is made, not
 _SAMPLING = ("num_env_runners",)
 # Settings that go unsaid at these values, which keeps labels and titles short.
 _SILENT = {key: value for key, value in dotted(Hyperparameters.defaults()) if key not in PARTS}
-_SILENT |= dict.fromkeys(GAME_KEYS) | {"env_config": {}}
+_SILENT |= dict.fromkeys(GAME_KEYS) | {"env_config": {}, "info_measures": None}
 
 
 def identity_of(plan: Plan) -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,6 @@
 """A trained team at play, greedily and without Ray."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from lsc_rllib.learning.measures import Measures
 from lsc_rllib.learning.rollout import MOST_EPISODES, Rollout, Turn
 from lsc_rllib.options import name_of, unknown
 from lsc_rllib.plain import Missing, missing
-from lsc_rllib.plugin.envs import FUNCTIONS, find_creator, is_known, open_scenario
+from lsc_rllib.plugin.creators import find_creator, is_known
+from lsc_rllib.plugin.envs import FUNCTIONS, open_scenario
 from lsc_rllib.team import Origin, Team, read_header
 
 _WORLDS = 16
@@ -26,7 +27,10 @@ Source = Team | str | Path
 
 
 class Match:
-    """Exactly so many episodes, a step at a time. The arguments are those of `evaluate`."""
+    """Exactly so many episodes, a step at a time. Close it afterwards.
+
+    The arguments are those of `evaluate`.
+    """
 
     def __init__(
         self,
@@ -42,6 +46,7 @@ class Match:
         knock_out: Mapping[str, Any] | None = None,
         teams: Teams = None,
         max_episode_steps: int | None = None,
+        info_measures: Sequence[str] | None = None,
     ) -> None:
         if not 1 <= episodes <= MOST_EPISODES:
             raise ValueError(
@@ -51,30 +56,46 @@ class Match:
             raise ValueError(f"seed must not be negative, as {seed} is.")
         team = team if isinstance(team, Team) else load_team(team)
         origin, others = team.origin, others or {}
-        given = {"position_fn": position_fn, "team_fn": team_fn, "teams": teams}
-        game = _game(
-            origin, env, env_config or {}, given | {"max_episode_steps": max_episode_steps}
-        )
-        env = game["env"]
-        scenario = open_scenario(game, find_creator(env), game["env_config"])
-        envs = VectorEnv(scenario, min(episodes, _WORLDS), np.random.default_rng(seed))
+        given: dict[str, Any] = {"position_fn": position_fn, "team_fn": team_fn, "teams": teams}
+        given |= {"max_episode_steps": max_episode_steps, "info_measures": info_measures}
+        game = _game(origin, env, env_config or {}, given)
+        scenario = open_scenario(game, find_creator(game["env"]), game["env_config"])
+        self.env, self.episodes, self.close = name_of(game["env"]), episodes, scenario.close
+        worlds = scenario.batch or min(_WORLDS, (scenario.copies and origin.copies) or _WORLDS)
+        try:
+            envs = VectorEnv(scenario, min(episodes, worlds), np.random.default_rng(seed))
+            self._begin(team, envs, others, channel, knock_out)
+        except BaseException:
+            self.close()
+            raise
+
+    def _begin(
+        self,
+        team: Team,
+        envs: VectorEnv,
+        others: Mapping[str, Source],
+        channel: Mapping[str, Any] | None,
+        knock_out: Mapping[str, Any] | None,
+    ) -> None:
         side, players = _line_up(team, others, envs)
         players[side] = team.with_channel(**channel or {})
         self._knock_out = KnockOut.parse(knock_out or {}, "knock_out key")
         if self._knock_out.heads and not team.network.architecture.has_heads:
-            raise ValueError(f"{origin.method} has no heads to knock out. Set knock_out.agents.")
+            raise ValueError(
+                f"{team.origin.method} has no heads to knock out. Set knock_out.agents."
+            )
         self._own = [*envs.teams].index(side)
         if self._knock_out:
             envs.worlds = self._fragile = Fragile(envs.worlds, self._own, self._knock_out)
         actors = {name: _actor(player, name, envs) for name, player in players.items()}
 
-        self.team, self.envs, self.side, self.episodes = team, envs, side, episodes
-        self.rollout = Rollout(envs, actors.__getitem__, [*envs.teams], episodes)
+        self.team, self.envs, self.side = team, envs, side
+        self.rollout = Rollout(envs, actors.__getitem__, [*envs.teams], self.episodes)
         self.played_by: dict[str, list[Measures]] = {name: [] for name in envs.teams}
         self.played = self.played_by[side]
         strangers = {name: p for name, p in players.items() if name != side and p is not team}
         rivals = [f"{name}={_label(others.get(name) or p)}" for name, p in strangers.items()]
-        self.env, self.opponent = name_of(env), scenario.opponent_name or ", ".join(rivals) or None
+        self.opponent = envs.scenario.opponent_name or ", ".join(rivals) or None
         self.rollout.restart()
 
     @property
@@ -114,6 +135,7 @@ def _game(
         trained.pop("team_fn", None)
     game: dict[str, Any] = {key: value or trained.get(key) for key, value in given.items()}
     game["teams"] = given["teams"] or origin.teams
+    game["info_measures"] = given["info_measures"] or origin.info_measures
     game["max_episode_steps"] = limit or origin.max_episode_steps
     game |= {"env": env, "env_config": origin.env_config | options}
     if lacking := [*missing(game)]:

@@ -9,11 +9,12 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
-from lsc_rllib.plugin.envs import find_creator, is_built_in, is_registered
+from lsc_rllib.plugin.creators import find_creator, is_built_in, is_registered, package_of
 from lsc_rllib.report.results import GAME, GAME_KEYS
 from lsc_rllib.study.fingerprint import PACKAGE, digest, sources
 
@@ -56,6 +57,10 @@ def _creator(env: Any) -> Any:
         return None
     if is_registered(env):
         return find_creator(env)
+    if package := package_of(env):
+        return f"{package}:id"
+    if env in gymnasium.registry:
+        return gymnasium.spec(env).entry_point
     with suppress(PettingZooRegistryError):  # A "module:" before an id is followed as any other.
         return pettingzoo.spec("parallel", env).entry_point if ":" not in env else None
     return None

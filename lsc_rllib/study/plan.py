@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ from lsc_rllib.envs.survey import Survey, survey
 from lsc_rllib.options import Options
 from lsc_rllib.plain import missing
 from lsc_rllib.plugin.config import LSCConfig, stored_settings
-from lsc_rllib.plugin.envs import find_creator, game_of, open_scenario
+from lsc_rllib.plugin.creators import find_creator
+from lsc_rllib.plugin.envs import game_of, open_scenario
 from lsc_rllib.settings import merge, read_settings
 from lsc_rllib.study.training import SETTINGS_FILE
 
@@ -70,7 +71,9 @@ def plan_run(asked: Mapping[str, Any], folder: Path | None, resume: bool) -> Pla
 def _look_over(config: LSCConfig) -> tuple[str | None, Survey | None]:
     with suppress(Exception):  # The run itself will report it.
         scenario = open_scenario(game_of(config), find_creator(config.env), config.env_config)
-        return scenario.task, survey(scenario) if is_derived(config.preset, scenario.task) else None
+        with closing(scenario):
+            derived = is_derived(config.preset, scenario.task)
+            return scenario.task, survey(scenario) if derived else None
     return None, None
 
 

@@ -18,8 +18,8 @@ def together(teams: Sequence[Measures], sizes: Sequence[int]) -> Measures:
 
     def combined(name: str) -> float:
         values = [team[name] for team in teams]
-        if name in means:
-            return float(np.dot(values, means[name]) / (sum(means[name]) or 1))
+        if weights := sizes if name.startswith(("mean_", "last_")) else means.get(name):
+            return float(np.dot(values, weights) / (sum(weights) or 1))
         return max(values) if name in _LARGEST else sum(values)
 
     return {name: combined(name) for name in teams[0]}

@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from traceback import format_exc
@@ -13,7 +14,7 @@ import numpy as np
 from lsc_rllib.catalog.teams import companions, find_team, load_team
 from lsc_rllib.learning.measures import summarise
 from lsc_rllib.plugin.config import LSCConfig
-from lsc_rllib.plugin.envs import is_built_in
+from lsc_rllib.plugin.creators import is_built_in
 from lsc_rllib.report.results import Result
 from lsc_rllib.settings import nested
 from lsc_rllib.study.fingerprint import check_unchanged
@@ -41,7 +42,8 @@ def run(job: Job, study: Path, report: Callable[[int], None]) -> None:
             algo.stop()
         for result in job.results:
             match, frozen = _match(result, algo.config, trained, folder)
-            traffic = _play(match, partial(report, plan.steps))
+            with closing(match):
+                traffic = _play(match, partial(report, plan.steps))
             teams = [side for side in match.played_by if side not in frozen]
             found = _outcome(match, teams, frozen, is_built_in(algo.config.env))
             found |= traffic | _curves(folder, teams, _sizes(match, teams))

@@ -3,13 +3,16 @@
 import csv
 import signal
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from math import isnan
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 from typing import Any
 
 from filelock import FileLock, Timeout
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from lsc_rllib.files import write_together
@@ -65,13 +68,13 @@ def train(
                 while algo.steps < steps and not signals:
                     log.add(algo.train())
                     if monotonic() >= due and algo.steps < steps:
-                        saved = _save(algo, folder, test=algo.best.affordable and not signals)
+                        saved = _save(algo, folder, algo.best.affordable and not signals, True)
                         due = monotonic() + checkpoint_seconds
         except BaseException as error:
             if signals.count(signal.SIGINT) < 2 and algo.steps > saved:
                 _rescue(algo, folder, error)
             raise
-        _save(algo, folder, test=not signals)
+        _save(algo, folder, test=not signals, mid_run=bool(signals))
     algo.check_trained()
 
 
@@ -79,10 +82,10 @@ def _is_whole(folder: Path, steps: int) -> bool:
     return (folder / FILE_NAME).exists() and read_header(folder / FILE_NAME).origin.steps == steps
 
 
-def _save(algo: LSC, folder: Path, test: bool) -> int:
+def _save(algo: LSC, folder: Path, test: bool, mid_run: bool) -> int:
     algo.save(folder / "checkpoint")
     write_together(folder, algo.team_files())
-    algo.best.keep(folder, test)
+    algo.best.keep(folder, test, mid_run=mid_run)
     return algo.steps
 
 
@@ -92,13 +95,13 @@ def _rescue(algo: LSC, folder: Path, error: BaseException) -> None:
         if isinstance(error, FloatingPointError) or not algo.is_sound():
             algo.best.keep(folder, sound=False)
         else:
-            _save(algo, folder, test=False)
+            _save(algo, folder, test=False, mid_run=True)
     except Exception as other:
         error.add_note(f"The run could not be saved: {other!r}")
 
 
 class _Log(ExitStack):
-    """progress.csv, and the progress bar or `report`."""
+    """progress.csv, TensorBoard's events, and the progress bar or `report`."""
 
     def __init__(
         self, algo: LSC, steps: int, path: Path, report: Callable[[int], None] | None
@@ -107,6 +110,11 @@ class _Log(ExitStack):
         self._algo, self._steps, self._report = algo, steps, report
         self._columns = _rewind(path, algo.steps)
         self._file = self.enter_context(path.open("a", encoding="utf-8", newline="", buffering=1))
+        self._events = self.enter_context(
+            closing(EventsWriter(str(path.resolve().parent / "events"), f".{algo.steps:012}"))
+        )
+        # TensorBoard drops what an earlier file has from here on.
+        self._write(algo.steps + 1, session_log=SessionLog(status=SessionLog.START))
         self._bar = self.enter_context(
             tqdm(total=steps, initial=algo.steps, disable=bool(report), **BAR)
         )
@@ -120,12 +128,18 @@ class _Log(ExitStack):
         if not self._file.tell():
             table.writeheader()
         table.writerow(row)
+        values = [Summary.Value(tag=k, simple_value=v) for k, v in row.items() if not isnan(v)]
+        self._write(row[STEPS], summary=Summary(value=values))
         shown = [name for name in _SHOWN if name in row and not isnan(row[name])]
         figures = {name: f"{row[name]:.4g}" for name in shown or ["reward_per_step"]}
         self._bar.set_postfix(figures, refresh=False)
         self._bar.update(reached - self._bar.n)
         if self._report:
             self._report(reached)
+
+    def _write(self, step: float, **content: Any) -> None:
+        self._events.write_event(Event(wall_time=time(), step=int(step), **content))
+        self._events.flush()
 
 
 @contextmanager

@@ -1,10 +1,14 @@
 """Recording an episode, to be drawn."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
+from lsc_rllib.envs.world import Agents
 from lsc_rllib.files import drafting
 from lsc_rllib.report.scenes import Scene
 from lsc_rllib.structure.graph import Round
@@ -16,11 +20,19 @@ _MOST_LINKS = 3000  # More would be one blot, so an even sample of them is drawn
 
 
 def watch(
-    team: Source, out: str | Path, seed: int = 0, *, steps: int = 400, fps: float = 5, **game: Any
+    team: Source,
+    out: str | Path,
+    seed: int = 0,
+    *,
+    steps: int = 400,
+    fps: float = 5,
+    render: bool = True,
+    **game: Any,
 ) -> int:
     """Film one greedy episode, or its first `steps`, as a .gif or .mp4; give the steps shown.
 
-    `game` takes `env` and the arguments that follow it in `evaluate`.
+    With `render`, an environment that can draw itself does. `game` takes `env` and the arguments
+    that follow it in `evaluate`.
     """
     from lsc_rllib.report import film  # Matplotlib would slow every worker's start.
 
@@ -30,23 +42,44 @@ def watch(
         raise ValueError(
             f"steps must be 1 to {MOST_STEPS} and fps 0.1 to 50, not {steps} and {fps}."
         )
-    match = Match(team, 1, seed, **game)
-    scenes = record(match, steps)
-    title = f"{match.team.origin.method} on {match.env}"
-    title += f" against {match.opponent}" if match.opponent else ""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with drafting(out) as draft:
-        write(film.frames(scenes, title, match.team.network.architecture), draft, fps)
-    return len(scenes)
+    with closing(Match(team, 1, seed, **game)) as match:
+        if render and (first := _picture(match)) is not None:
+            frames = film.fitted(_pictures(match, first, steps))
+        else:
+            title = f"{match.team.origin.method} on {match.env}"
+            title += f" against {match.opponent}" if match.opponent else ""
+            ranges = bool(match.envs.worlds.dimensions)
+            frames = film.frames(
+                record(match, steps), title, match.team.network.architecture, ranges
+            )
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with drafting(out) as draft:
+            write(frames, draft, fps)
+    return int(match.envs.times[0])
+
+
+def _picture(match: Match) -> np.ndarray | None:
+    try:
+        return match.envs.worlds.picture()
+    except Exception as error:  # Many need a display.
+        warn(f"The environment cannot draw itself here, so LSC does: {error!r}", stacklevel=1)
+        return None
+
+
+def _pictures(match: Match, first: np.ndarray, steps: int) -> Iterator[Any]:
+    """One before each step."""
+    for step in range(steps):
+        if not match.over:
+            yield match.envs.worlds.picture() if step else first
+            match.step()
 
 
 def record(match: Match, steps: int) -> list[Scene]:
     worlds, scenes, one = match.envs.worlds, list[Scene](), np.ones(1, bool)
-    if not worlds.dimensions:
-        raise ValueError("A picture needs positions: infos[agent]['position'], or position_fn.")
     while not match.over and len(scenes) < steps:
         teams = {
-            name: _flat(worlds.observe(i, one).positions) for i, name in enumerate(worlds.teams)
+            name: _flat(worlds.observe(index, one), len(agents), 1 + index / 4)
+            for index, (name, agents) in enumerate(worlds.names.items())
         }
         own, landmarks = teams.pop(match.side), worlds.landmarks(0)
         decision = match.step().decision
@@ -76,7 +109,11 @@ def record(match: Match, steps: int) -> list[Scene]:
     return scenes
 
 
-def _flat(positions: np.ndarray) -> np.ndarray:
+def _flat(agents: Agents, seats: int, radius: float) -> np.ndarray:
+    """[N, 2]. Agents with no positions sit round a circle."""
+    if not (positions := agents.positions).shape[1]:
+        angles = 2 * np.pi * agents.ids / seats
+        return radius * np.column_stack([np.sin(angles), np.cos(angles)])
     return np.pad(positions[:, :2], [(0, 0), (0, max(0, 2 - positions.shape[1]))])
 
 

@@ -6,6 +6,7 @@ from gymnasium import spaces
 from toy import IMAGE, NESTED, Toy
 
 from lsc_rllib.envs.adapter import adapt
+from lsc_rllib.envs.roster import Reading
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.learning.acting import act_at_random
@@ -15,7 +16,9 @@ from lsc_rllib.learning.rollout import Rollout
 
 def play(make, team_fn="by_name"):
     """Each team's frames of one episode, played at random."""
-    envs = VectorEnv(adapt("toy", make, None, team_fn), 1, np.random.default_rng(0))
+    envs = VectorEnv(
+        adapt("toy", lambda _: make(), Reading(teams=team_fn)), 1, np.random.default_rng(0)
+    )
     rollout = Rollout(envs, lambda team: partial(act_at_random, envs.teams[team]), [*envs.teams])
     rollout.restart()
     teams = {team: [] for team in envs.teams}
@@ -71,7 +74,7 @@ def test_images_are_kept_as_bytes():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"actions": spaces.Box(-1, 1, (2,))}, "needs Discrete actions, not Box"),
+        ({"actions": spaces.Text(2)}, "Agent 'cat_0': LSC cannot choose from Text.*Wrap"),
         ({"space": spaces.Text(4)}, "cannot read Text"),
         ({"spoil": "observation"}, "observation holds NaN"),
         ({"spoil": "reward"}, "'cat_0' got the reward nan"),
@@ -86,4 +89,4 @@ def test_what_cannot_be_learned_from_is_refused(options, cause):
 def test_a_world_has_its_own_environment():
     env = Toy()
     with pytest.raises(ValueError, match="a new environment each time"):
-        play(lambda: env)
+        adapt("toy", lambda _: env, Reading(teams="by_name")).make_worlds(2)

@@ -1,0 +1,133 @@
+"""`Worlds` from copies of a user's environment. Arrays are made once for all the copies."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from lsc_rllib.envs.game import Game, Living, rewards_of
+from lsc_rllib.envs.infos import InfoTally
+from lsc_rllib.envs.roster import Roster
+from lsc_rllib.envs.spaces import MASK_KEY, each_of
+from lsc_rllib.envs.world import Agents, Step, Worlds
+
+_NOBODY = Living([], [])
+
+
+class Outside(Worlds):
+    """What `Worlds` of any interface have in common."""
+
+    def __init__(self, roster: Roster, envs: Sequence[Any], count: int) -> None:
+        self.names, self.teams, self.dimensions = roster.names, roster.teams, roster.dimensions
+        self.finds_positions, self._roster, self._envs = roster.finds_positions, roster, envs
+        self._spaces = [*self.teams.values()]
+        self._tallies = [InfoTally(roster.info_measures, count) for _ in self.teams]
+
+    def reset(self, world: int, rng: np.random.Generator) -> None:
+        for tally in self._tallies:
+            tally.clear(world)
+
+    def score(self, world: int, team: int) -> dict[str, float]:
+        return self._tallies[team].read(world)
+
+    def picture(self) -> np.ndarray | None:
+        env = self._envs[0]
+        inner = getattr(env, "unwrapped", env)
+        if getattr(inner, "render_mode", None) is None:
+            modes = getattr(inner, "metadata", {}).get("render_modes", ())
+            if "rgb_array" in modes:
+                inner.render_mode = "rgb_array"
+            elif modes:
+                return None
+        try:
+            image = env.render() if hasattr(env, "render") else None
+        except NotImplementedError:
+            return None
+        return image if isinstance(image, np.ndarray) and image.ndim in (2, 3) else None
+
+    def _states(self, env: Any, worlds: int) -> np.ndarray:
+        try:
+            state = env.state() if callable(getattr(env, "state", None)) else ()
+        except NotImplementedError:
+            state = ()
+        states = np.asarray(state, np.float32)
+        if not np.isfinite(states).all():
+            raise ValueError("The environment's state holds NaN or infinity.")
+        return states.reshape(worlds, states.size // worlds)
+
+
+class Games(Outside):
+    def __init__(self, roster: Roster, envs: Sequence[Any]) -> None:
+        super().__init__(roster, envs, len(envs))
+        self._games = [Game(env, roster.names) for env in envs]
+
+    def reset(self, world: int, rng: np.random.Generator) -> None:
+        super().reset(world, rng)
+        self._games[world].reset(int(rng.integers(2**31)))
+
+    def living(self, team: int) -> np.ndarray:
+        return np.array([len(game.living[team].ids) for game in self._games])
+
+    def observe(self, team: int, wanted: np.ndarray) -> Agents:
+        pairs = zip(self._games, wanted.tolist(), strict=True)
+        return self._pack(team, [game.living[team] if want else _NOBODY for game, want in pairs])
+
+    def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
+        worlds, moves, acted = np.flatnonzero(running).tolist(), [], []
+        for team, (spaces, chosen) in enumerate(zip(self._spaces, actions, strict=True)):
+            acted.append([agent for w in worlds for agent in self._games[w].living[team].names])
+            moves.append(iter(each_of(spaces.own_actions(chosen, acted[-1]))))
+        terminated, truncated = np.zeros((2, len(running)), bool)
+        rewards, late, parting = [list[Any]() for _ in moves], [], dict[int, list[Living]]()
+        for world in worlds:
+            game, given = self._games[world], dict[Hashable, Any]()
+            for living, own in zip(before := game.living, moves, strict=False):
+                given.update(zip(living.names, own, strict=False))
+            paid, event = game.step(given)
+            for living, own_rewards in zip(before, rewards, strict=False):
+                own_rewards += [paid.get(agent, 0) for agent in living.names]
+            if self._roster.info_measures:
+                self._note(world, before)
+            if event:
+                terminated[world], truncated[world] = event.terminated, event.truncated
+                late += [each._replace(world=world) for each in event.late]
+                for team, living in event.parting.items():
+                    parting.setdefault(team, [_NOBODY] * len(running))[world] = living
+        packed = {team: self._pack(team, rows) for team, rows in parting.items()}
+        return Step(
+            [*map(rewards_of, rewards, acted, strict=True)], terminated, truncated, late, packed
+        )
+
+    def states(self, wanted: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._states(env, 1) for env in compress(self._envs, wanted)])
+
+    def infos(self, world: int) -> Mapping[Hashable, Any]:
+        return self._games[world].last_infos
+
+    def _pack(self, team: int, rows: Sequence[Living]) -> Agents:
+        spaces, position_fn = self._spaces[team], self._roster.position_fn
+        everyone = [(g, a) for g, row in zip(self._games, rows, strict=True) for a in row.names]
+        names, masks, places = [agent for _, agent in everyone], None, []
+        try:
+            seen = [game.seen[agent] for game, agent in everyone]
+        except KeyError as blind:
+            raise ValueError(f"Living agent {blind} has no observation.") from None
+        if spaces.masked:
+            masks = [game.infos.get(agent, {}).get(MASK_KEY) for game, agent in everyone]
+        if position_fn:
+            places = [position_fn(game.env, agent, game.seen[agent]) for game, agent in everyone]
+        elif self.dimensions:
+            places = [game.infos.get(agent, {}).get("position") for game, agent in everyone]
+        ids = np.array([id for row in rows for id in row.ids], np.int32)
+        sizes = np.array([len(row.ids) for row in rows])
+        return Agents(
+            spaces.pack(seen, masks, names), self._roster.places(places, names), ids, sizes
+        )
+
+    def _note(self, world: int, teams: Sequence[Living]) -> None:
+        for tally, living in zip(self._tallies, teams, strict=True):
+            infos = [self._games[world].infos.get(agent, {}) for agent in living.names]
+            for key in tally.keys:
+                values = [info[key] for info in infos if key in info]
+                tally.add(key, [world] * len(values), values)
