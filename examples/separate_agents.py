@@ -80,6 +80,11 @@ class Agent:
         )
         return self.run("send_across")[0] if self.is_head else None
 
+    def say_route(self, heard):
+        """Each head follows the shortest way that it has heard of to the first head."""
+        self.route = min([self.route, *((m.content[0], m.content[1] + 1, m.sender) for m in heard)])
+        return self.route
+
     def say_down(self, heard):
         self.file("across", [message for message in heard if message.sender != self.number])
         return self.run("send_down")[0] if self.is_head else None
@@ -97,30 +102,52 @@ class Agent:
         self.known[f"{round}_positions"] = positions.reshape(-1, len(self.position))
 
 
-def broadcast(agents, say, inboxes, reach):
+def broadcast(agents, say, inboxes, near, far=0):
     """The air: all speak at once, and whoever is in reach hears, the speaker too."""
-    said = [
-        Message(a.number, a.position, say(a, box)) for a, box in zip(agents, inboxes, strict=True)
+    said = [(agent, say(agent, inbox)) for agent, inbox in zip(agents, inboxes, strict=True)]
+
+    def reaches(a, b):
+        return dist(a.position, b.position) < max(near, far * (a.long_range and b.long_range))
+
+    return [
+        [Message(a.number, a.position, m) for a, m in said if m is not None and reaches(a, b)]
+        for b in agents
     ]
-    said = [message for message in said if message.content is not None]
-    return [[m for m in said if dist(m.position, agent.position) < reach] for agent in agents]
 
 
-def step(agents, radius):
-    """From agents that have observed to their actions."""
-    heard = [[] for _ in agents]
+def relay(agents, inboxes, near, far):
+    """Heads find a tree, add up towards its root, and pass the total back. Gives new inboxes."""
+    own = {agent: agent.say_across(inbox) for agent, inbox in zip(agents, inboxes, strict=True)}
+    heads, routes = [agent for agent in agents if agent.is_head], None
+    for head in heads:
+        head.route, head.sum = (head.number, 0, -1), own[head]  # Root, depth and parent.
+    heard = broadcast(heads, Agent.say_route, [[] for _ in heads], near, far)
+    while routes != (routes := [head.route for head in heads]):
+        heard = broadcast(heads, Agent.say_route, heard, near, far)
+    by_depth, by_number = sorted(heads, key=lambda head: head.route[1]), {h.number: h for h in heads}
+    children = [(head, by_number[head.route[2]]) for head in by_depth if head.route[1]]
+    for child, parent in reversed(children):
+        parent.sum = parent.sum + child.sum
+    for child, parent in children:
+        child.sum = parent.sum
+    return [[Message(-1, 0 * a.position, a.sum - own[a])] if a.is_head else [] for a in agents]
+
+
+def step(agents, radius, reach=None):
+    """From agents that have observed to their actions. `reach` is the channel's range."""
+    heard, radius = [[] for _ in agents], min(radius, (reach or np.inf) / 3)
     for say in (Agent.say_head, Agent.say_resigning, Agent.say_standing):
         heard = broadcast(agents, say, heard, radius)
     while any(heard):  # Until the air is silent.
         for say in (Agent.say_elected, Agent.say_still_standing):
             heard = broadcast(agents, say, heard, radius)
-    for say, reach in (
-        (Agent.say_head, radius),
-        (Agent.say_up, radius),
-        (Agent.say_across, np.inf),
-        (Agent.say_down, radius),
-    ):
-        heard = broadcast(agents, say, heard, reach)
+    for say in (Agent.say_head, Agent.say_up):
+        heard = broadcast(agents, say, heard, radius)
+    if reach:
+        heard = relay(agents, heard, radius, reach)
+    else:
+        heard = broadcast(agents, Agent.say_across, heard, radius, 1e300)
+    heard = broadcast(agents, Agent.say_down, heard, radius)
     return [agent.act(inbox) for agent, inbox in zip(agents, heard, strict=True)]
 
 
@@ -133,6 +160,10 @@ def play(folder, seed=0):
         or architecture["weights"] != "learned"
     ):
         sys.exit(f"This example is for lsc and lsc-att, not {origin['method']}.")
+    reach = architecture["channel"]["range"]
+    layers = architecture["topology"] == "hierarchy" and architecture["offset_wavelength"]
+    if reach and (layers or architecture["aggregator"] != "sum"):
+        sys.exit("This example relays plain sums. Train with lossless=true.")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     pieces = {f.stem: onnxruntime.InferenceSession(f, options) for f in folder.glob("*.onnx")}
@@ -144,9 +175,9 @@ def play(folder, seed=0):
         given = {name: (observations[name], infos[name]["position"]) for name in living}
         for name, agent in living.items():
             agent.observe(*given[name])
-        actions = dict(
-            zip(living, step(living.values(), architecture["cluster_radius"]), strict=True)
-        )
+            agent.long_range = infos[name].get("long_range", True)
+        chosen = step(living.values(), architecture["cluster_radius"], reach)
+        actions = dict(zip(living, chosen, strict=True))
         observations, rewards, _, _, infos = env.step(actions)
         yield living, given, actions, sum(rewards.values())
 

@@ -13,7 +13,7 @@ FORMAT, RESULT_FORMAT = 4, 2  # Of teams and checkpoints; of a study's results.
 # What held for a run that was saved before there was such a setting.
 _BEFORE = {
     **dict.fromkeys(["offset_wavelength", "channel", "clip_rewards", "mixer", "lambda_"]),
-    **dict.fromkeys(["muon", "lossless", "dueling", "memory"], False),
+    **dict.fromkeys(["muon", "lossless", "dueling", "memory", "cluster_credit"], False),
     **dict.fromkeys(["normalize_observations", "normalize_rewards"], False),
     **{
         "temperature": 0,

@@ -98,11 +98,12 @@ class Team:
         observations: Mapping[Name, Any],
         positions: Mapping[Name, ArrayLike] | None = None,
         masks: Mapping[Name, ArrayLike] | None = None,
+        long_range: Mapping[Name, bool] | None = None,
     ) -> dict[Name, Any]:
         """An action for each agent in `observations`, which must be the team's living agents.
 
         `positions` may be left out for a method that needs none, and `masks` unless the
-        environment gives action masks apart from its observations.
+        environment gives action masks apart from its observations. `long_range` is as in its infos.
         """
         names = sorted(observations, key=name_order)
         if not names:
@@ -127,6 +128,7 @@ class Team:
             [observations[name] for name in names],
             [*map(masks.get, names)] if masks else None,
             names,
+            [long_range.get(name, False) for name in names] if long_range is not None else None,
         )
         for name in filterfalse(self._ids.__contains__, names):
             self._ids[name] = len(self._ids)

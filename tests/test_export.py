@@ -43,6 +43,17 @@ def test_so_do_those_with_attention_and_convolutions(tmp_path):
     assert check_episode(Team(net, origin), tmp_path)[0] == 8
 
 
+@pytest.mark.parametrize(("method", "channel"), [("lsc", {}), ("lsc", {"range": 14}), ("sums", {"range": 14})])
+def test_so_do_those_with_radios_and_relays(method, channel, tmp_path):
+    options, offsets = {"gateways": 0.7, "max_steps": 3}, 12 if method == "sums" else None
+    origin = Origin(env="beacon", env_config=options, method="", steps=0, seed=0)
+    spaces = Spaces(shape=(6,), actions=5, radios=True)
+    team = Team(network(method, spaces, channel=channel, offset_wavelength=offsets), origin)
+    export_onnx(team, tmp_path)
+    assert check_episode(team, tmp_path)[0] == 3
+    assert (len(team.trace.rounds) > 3) == bool(channel)
+
+
 def test_a_flat_method_with_masks_and_few_bits(tmp_path):
     parts = Dict(seen=Box(0, 1, (4,)), action_mask=Box(0, 1, (3,)))
     spaces = Spaces.of(parts, Discrete(3), False)

@@ -117,8 +117,9 @@ def _for_fresh_rollouts(hyper: Hyperparameters, survey: Survey | None) -> dict[s
     chosen |= {"epsilon_curve": ((0, 0.5), (0.1, 0.05), (0.8, 0.01))}
     if hyper.objective == "ppo":
         return chosen | {"num_epochs": max(epochs, 2), "lambda_": 0.9, "muon": False}
-    exploring = {"action_gap": 0.9, "temperature": 0.03} if hyper.normalize_rewards else {}
-    exploring |= {"optimism": 0.9} if survey and survey.sparse else {}
+    exploring = {"action_gap": 0.9, "temperature": 0.1} if hyper.normalize_rewards else {}
+    if survey and survey.sparse and exploring:
+        exploring |= {"optimism": 0.9, "temperature": 0.03}
     return chosen | exploring | {"num_epochs": epochs, "lambda_": 0.8, "muon": True}
 
 

@@ -65,6 +65,7 @@ PRESETS = {
             cluster_radius=6,
             encoder="mlp",
             layer_norm=True,
+            cluster_credit=True,
             embedding_size=128,
             message_size=64,
             hiddens=(128, 64),

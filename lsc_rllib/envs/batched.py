@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lsc_rllib.envs.game import rewards_of
-from lsc_rllib.envs.games import Outside
+from lsc_rllib.envs.games import Outside, costs_of
 from lsc_rllib.envs.roster import Roster
-from lsc_rllib.envs.spaces import MASK_KEY, each_of
+from lsc_rllib.envs.spaces import COST_KEY, MASK_KEY, RADIO_KEY, each_of
 from lsc_rllib.envs.world import Agents, Step
 
 
@@ -46,7 +46,8 @@ class Batched(Outside):
         for agent in self._agents[team]:
             seen, info, names = self._seen[agent], self._infos.get(agent, {}), [agent] * len(rows)
             masks = [*self._rows(info[MASK_KEY], rows)] if MASK_KEY in info else None
-            views.append(spaces.pack(self._rows(seen, rows), masks, names))
+            radios = self._told(agent, RADIO_KEY, rows) if spaces.radios else None
+            views.append(spaces.pack(self._rows(seen, rows), masks, names, radios))
             find = self._roster.position_fn
             given = find(self._env, agent, seen) if find else info.get("position")
             places.append(
@@ -75,6 +76,11 @@ class Batched(Outside):
         terminated, truncated = (self._rows(each, np.arange(self._count)) != 0 for each in flags)
         return Step(rewards, terminated, truncated)
 
+    def head_costs(self, team: int, wanted: np.ndarray) -> np.ndarray:
+        rows, agents = np.flatnonzero(wanted), self._agents[team]
+        columns = [costs_of(self._told(a, COST_KEY, rows), [a] * len(rows)) for a in agents]
+        return np.column_stack(columns).ravel()
+
     def states(self, wanted: np.ndarray) -> np.ndarray:
         self._start()
         return self._states(self._env, self._env.num_envs)[np.flatnonzero(wanted)]
@@ -96,6 +102,9 @@ class Batched(Outside):
             worlds = range(self._env.num_envs) if len(self._due) == self._count else self._due
             seed, self._due = int(next(iter(self._due.values())).integers(2**31)), {}
             self._seen, self._infos = self._env.reset_worlds(np.array([*worlds]), seed)
+
+    def _told(self, agent: Hashable, key: str, rows: np.ndarray) -> Any:
+        return self._rows(self._infos.get(agent, {}).get(key, np.zeros(self._env.num_envs)), rows)
 
     def _rows(self, values: Any, rows: np.ndarray) -> Any:
         """Those worlds' values, from arrays or from any dict or tuple of them."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from lsc_rllib.envs.game import Game, Living, rewards_of
 from lsc_rllib.envs.infos import InfoTally
-from lsc_rllib.envs.roster import Roster
-from lsc_rllib.envs.spaces import MASK_KEY, each_of
+from lsc_rllib.envs.roster import Roster, numbers
+from lsc_rllib.envs.spaces import COST_KEY, MASK_KEY, RADIO_KEY, each_of
 from lsc_rllib.envs.world import Agents, Step, Worlds
 
 _NOBODY = Living([], [])
@@ -99,6 +99,10 @@ class Games(Outside):
             [*map(rewards_of, rewards, acted, strict=True)], terminated, truncated, late, packed
         )
 
+    def head_costs(self, team: int, wanted: np.ndarray) -> np.ndarray:
+        everyone = [(g, a) for g in compress(self._games, wanted) for a in g.living[team].names]
+        return costs_of(_told(everyone, COST_KEY, 0), [agent for _, agent in everyone])
+
     def states(self, wanted: np.ndarray) -> np.ndarray:
         return np.concatenate([self._states(env, 1) for env in compress(self._envs, wanted)])
 
@@ -108,21 +112,21 @@ class Games(Outside):
     def _pack(self, team: int, rows: Sequence[Living]) -> Agents:
         spaces, position_fn = self._spaces[team], self._roster.position_fn
         everyone = [(g, a) for g, row in zip(self._games, rows, strict=True) for a in row.names]
-        names, masks, places = [agent for _, agent in everyone], None, []
+        names, places = [agent for _, agent in everyone], []
         try:
             seen = [game.seen[agent] for game, agent in everyone]
         except KeyError as blind:
             raise ValueError(f"Living agent {blind} has no observation.") from None
-        if spaces.masked:
-            masks = [game.infos.get(agent, {}).get(MASK_KEY) for game, agent in everyone]
+        masks = _told(everyone, MASK_KEY) if spaces.masked else None
+        radios = _told(everyone, RADIO_KEY, False) if spaces.radios else None
         if position_fn:
             places = [position_fn(game.env, agent, game.seen[agent]) for game, agent in everyone]
         elif self.dimensions:
-            places = [game.infos.get(agent, {}).get("position") for game, agent in everyone]
+            places = _told(everyone, "position")
         ids = np.array([id for row in rows for id in row.ids], np.int32)
         sizes = np.array([len(row.ids) for row in rows])
         return Agents(
-            spaces.pack(seen, masks, names), self._roster.places(places, names), ids, sizes
+            spaces.pack(seen, masks, names, radios), self._roster.places(places, names), ids, sizes
         )
 
     def _note(self, world: int, teams: Sequence[Living]) -> None:
@@ -131,3 +135,11 @@ class Games(Outside):
             for key in tally.keys:
                 values = [info[key] for info in infos if key in info]
                 tally.add(key, [world] * len(values), values)
+
+
+def costs_of(costs: Any, agents: Sequence[Hashable]) -> np.ndarray:
+    return numbers(f"has the {COST_KEY}", costs, agents, 1, np.float32)[:, 0]
+
+
+def _told(agents: Sequence[tuple[Game, Hashable]], key: str, default: Any = None) -> list[Any]:
+    return [game.infos.get(agent, {}).get(key, default) for game, agent in agents]

@@ -65,6 +65,10 @@ class Fragile:
         agents = self._worlds.observe(team, wanted)
         return agents.take(~np.isin(agents.keys, self._out)) if team == self._team else agents
 
+    def head_costs(self, team: int, wanted: np.ndarray) -> np.ndarray:
+        out = np.isin(self._worlds.observe(team, wanted).keys, self._out) & (team == self._team)
+        return self._worlds.head_costs(team, wanted)[~out]
+
     def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
         team, everyone = self._team, [*actions]
         working = ~np.isin(self._worlds.observe(team, running).keys, self._out)

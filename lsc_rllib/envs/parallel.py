@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import EzPickle
 from pettingzoo import ParallelEnv
 
+from lsc_rllib.envs.spaces import COST_KEY, RADIO_KEY
 from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.envs.world import Scenario
 
@@ -102,6 +103,7 @@ class ScenarioEnv(ParallelEnv, EzPickle):
 
     def _observe(self) -> tuple[Observations, Infos]:
         observations: Observations = {}
+        told: dict[str, dict[str, Any]] = {}
         self._living: list[list[str]] = []
         self._places: list[tuple[int, ...]] = []
         for team, spaces in enumerate(self._envs.teams.values()):
@@ -109,9 +111,15 @@ class ScenarioEnv(ParallelEnv, EzPickle):
             names = self._names[team][agents.ids].tolist()
             observations.update(zip(names, spaces.decode(agents.views), strict=True))
             self._living.append(names)
+            if (radios := spaces.long_range(agents.views)) is not None:
+                told[RADIO_KEY] = dict(zip(names, radios.tolist(), strict=True))
+            if spaces.head_costs:
+                costs = self._envs.worlds.head_costs(team, np.ones(1, bool))
+                told[COST_KEY] = dict(zip(names, costs.tolist(), strict=True))
             self._places += zip(*agents.positions.T.tolist(), strict=True)
         self.agents = list(observations)
-        return observations, {
-            agent: {"position": place}
-            for agent, place in zip(self.agents, self._places, strict=True)
-        }
+        infos = {a: {"position": at} for a, at in zip(self.agents, self._places, strict=True)}
+        for key, values in told.items():
+            for agent, value in values.items():
+                infos[agent][key] = value
+        return observations, infos

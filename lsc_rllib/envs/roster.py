@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lsc_rllib.envs.sides import TeamFn, Teams, line_up
-from lsc_rllib.envs.spaces import MASK_KEY, Spaces, kind_of
+from lsc_rllib.envs.spaces import COST_KEY, MASK_KEY, RADIO_KEY, Spaces, kind_of
 from lsc_rllib.envs.world import Names
 
 PositionFn = Callable[[Any, Any, Any], Any]  # (env, agent, observation) -> coordinates
@@ -44,9 +44,16 @@ class Roster(NamedTuple):
         finds = bool(finder and not position_fn and given is None)
         if position_fn := finder if finds else position_fn:
             given = position_fn(env, first, seen[first])
-        masked = any(MASK_KEY in infos.get(agent, ()) for agent in seen)
+        masked, radios, costs = (
+            any(key in infos.get(agent, ()) for agent in seen)
+            for key in (MASK_KEY, RADIO_KEY, COST_KEY)
+        )
         names, declared = line_up(env.possible_agents, reading.teams), not callable(reading.teams)
-        teams = {team: _spaces(env, each, masked, declared) for team, each in names.items()}
+        told = {"radios": radios, "head_costs": costs}
+        teams = {
+            team: _spaces(env, each, masked, declared).model_copy(update=told)
+            for team, each in names.items()
+        }
         dimensions = 0 if given is None else np.asarray(given).size // worlds
         return cls(names, teams, dimensions, position_fn, finds, reading.info_measures)
 

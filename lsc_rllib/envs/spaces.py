@@ -16,7 +16,7 @@ from lsc_rllib.envs.controls import Controls
 from lsc_rllib.envs.leaves import Leaf, leaves_of
 from lsc_rllib.options import Options
 
-MASK_KEY = "action_mask"
+MASK_KEY, RADIO_KEY, COST_KEY = "action_mask", "long_range", "head_cost"
 _MOST_VALUES, _MOST_ACTIONS = 2**23, 2**20  # The first holds a full-HD colour image.
 
 
@@ -72,6 +72,9 @@ class Spaces(Options):
     masked: bool = False
     first_action: int = 0
     controls: Controls | None = None  # Where an action is an array.
+    # Whether only some agents have a long-range radio. The last number before any mask says who.
+    radios: bool = False
+    head_costs: bool = False  # Whether being a head costs reward.
     # Where agents differ. A view then has a block for each role's observation, and the role
     # one-hot. Each role has its own stretch of the actions, and a mask allows no other.
     roles: tuple[Role, ...] = ()
@@ -179,7 +182,8 @@ class Spaces(Options):
     @property
     def width(self) -> int:
         rest = sum(leaf.width for leaf in self.leaves[1:])
-        return self.main_width + self.tiled + rest + self.masked * self.actions
+        told = self.radios and bool(self.leaves or self.roles)  # Or it is in the observation.
+        return self.main_width + self.tiled + rest + told + self.masked * self.actions
 
     @property
     def observed(self) -> int:
@@ -212,6 +216,10 @@ class Spaces(Options):
         low, high = (-inf, inf) if self.low is None or self.high is None else (self.low, self.high)
         return Box(low, high, (*leading, *self.shape), np.float32)
 
+    def long_range(self, views: np.ndarray) -> np.ndarray | None:
+        """[n] bool, if not all agents have such a radio."""
+        return views[:, self.observed - 1] > 0 if self.radios else None
+
     def at_random(self, views: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.continuous:
             return rng.uniform(-1, 1, (len(views), self.actions)).astype(np.float32)
@@ -240,16 +248,24 @@ class Spaces(Options):
         observations: Sequence[Any],
         masks: Sequence[Any] | None = None,
         names: Sequence[Hashable] = (),
+        radios: Any = None,
     ) -> np.ndarray:
         """Agents' observations, checked, to [n, width] views. A mask of None allows everything."""
         if not len(observations):
             return np.zeros((0, self.width), self.dtype)
+        told = []
+        if self.radios and (self.leaves or self.roles):
+            if radios is None or any(np.ndim(each) or each not in (0, 1) for each in radios):
+                raise ValueError(f"Each agent's {RADIO_KEY} must be given, as true or false.")
+            told = [np.array(radios, bool)[:, None]]
         if self.roles:
-            return self._pack_roles(observations, masks or [None] * len(names), names)
+            views = self._pack_roles(observations, masks or [None] * len(names), names)
+            views[:, self.observed - len(told) : self.observed] = told[0] if told else 0
+            return views
         if not self.leaves:
             whole = _whole(self.shape).flatten(observations)
             return self.encode(self._check(whole).reshape(len(whole), *self.shape))
-        columns = [leaf.flatten(observations) for leaf in self.leaves]
+        columns = [leaf.flatten(observations) for leaf in self.leaves] + told
         if self.masked:
             pairs = zip(observations, masks or [None] * len(observations), strict=True)
             columns.append(np.array([self._allowed(*pair) for pair in pairs]))

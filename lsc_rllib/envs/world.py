@@ -115,6 +115,10 @@ class Worlds(Protocol):
         """[wanted worlds, S] all there is to know, for mixers. S is 0 if the game does not tell."""
         return np.zeros((wanted.sum(), 0), np.float32)
 
+    def head_costs(self, team: int, wanted: np.ndarray) -> np.ndarray:
+        """[N] what each agent pays if it is a head in this step, if its `Spaces` has such costs."""
+        return np.zeros(self.living(team) @ wanted, np.float32)
+
     def idle(self, team: int) -> int | None:
         """The action that does nothing, if it is known."""
         return None

@@ -19,10 +19,12 @@ _STRETCH = 16  # Steps that a memory's gradient goes back, at most.
 class DQN(Objective):
     """Trains on `replay_ratio` team steps for each one that it takes, whoever sampled it."""
 
-    def __init__(self, hyper: Hyperparameters, losses: Losses, share: float) -> None:
-        super().__init__(hyper, losses, share)
+    def __init__(
+        self, hyper: Hyperparameters, losses: Losses, share: float, lookback: int = 0
+    ) -> None:
+        super().__init__(hyper, losses, share, lookback)
         self.replay = Replay(
-            int(share * hyper.replay_bytes), hyper.n_step, hyper.gamma, hyper.clipped
+            int(share * hyper.replay_bytes), hyper.n_step, hyper.gamma, hyper.clipped, lookback
         )
         self._collected, self._owed = 0, 0.0  # Environment steps; team steps still to train on.
 
@@ -35,7 +37,8 @@ class DQN(Objective):
     def batches(self, online: Model, rng: np.random.Generator) -> Iterator[Transitions]:
         while self._owed >= (size := self.hyper.train_batch_size) and self.replay:
             self._owed -= size
-            yield self.replay.sample(size, rng, _STRETCH if self.hyper.memory else 1)
+            together = self.hyper.memory or self._lookback
+            yield self.replay.sample(size, rng, min(_STRETCH, size) if together else 1)
 
     def losses(
         self, online: Model, target: Model, batch: Transitions, rng: np.random.Generator
@@ -50,7 +53,7 @@ class DQN(Objective):
             targets, for_weights = backed_up(batch, following, scale, bool(self.hyper.mixer)), None
             if by_target.weights is not None and by_online.weights is not None:
                 following = pick(by_target.weights, greedy(by_online.weights))
-                for_weights = backed_up(batch, following, scale, teams=False)
+                for_weights = backed_up(self._for_weights(network, batch), following, scale, False)
         values = online.values(batch.now.inputs(network, rng))
         return self._td_losses(online, values, batch.now, targets, for_weights)
 

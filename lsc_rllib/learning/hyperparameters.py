@@ -36,6 +36,7 @@ class Hyperparameters(Sizes):
     topology: Code | None = None
     aggregator: Code | None = None
     lossless: bool = False
+    cluster_credit: bool = False
     objective: Literal["dqn", "qlambda", "ppo"] = "dqn"
     mixer: Literal["vdn", "qmix"] | None = None
     lambda_: Fraction | None = None
@@ -85,7 +86,7 @@ class Hyperparameters(Sizes):
         return self.temperature * self._read(self.lr_curve, steps)
 
     def optimism_at(self, steps: int) -> float:
-        return self.optimism * self._read(self.lr_curve, steps)
+        return self.optimism * self._read(((0.3, 1), (0.6, 0)), steps)
 
     def lr_at(self, steps: int) -> float:
         return self.lr * self._read(self.lr_curve, steps)

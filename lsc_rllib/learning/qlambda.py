@@ -29,8 +29,11 @@ class Minibatch(NamedTuple):
 class QLambda(Objective):
     """Once it has `train_batch_size` environment steps, it goes over them `num_epochs` times."""
 
-    def __init__(self, hyper: Hyperparameters, losses: Losses, share: float) -> None:
-        super().__init__(hyper, losses, share)
+    def __init__(
+        self, hyper: Hyperparameters, losses: Losses, share: float, lookback: int = 0
+    ) -> None:
+        super().__init__(hyper, losses, share, lookback)
+        self._last: Steps | None = None  # The batch before, under a delay.
         self._frames, self._waiting = list[Frames](), list[Frames]()
         self._fresh = self._collected = 0  # Environment steps.
 
@@ -79,14 +82,22 @@ class QLambda(Objective):
         # One that waited in vain is of a worker that has died.
         latest = np.concatenate([frames.episodes for frames in self._frames])
         self._waiting, self._frames, self._fresh = replay.open_ends(latest), [], 0
-        return replay.transitions(replay.known()) if replay else None
+        if not replay:
+            return None
+        batch = replay.transitions(replay.known())
+        if not self._lookback:
+            return batch
+        history, self._last = batch.now.joined(self._last) if self._last else batch.now, batch.now
+        now, after = (each._replace(history=history) for each in (batch.now, batch.after))
+        return batch._replace(now=now, after=after)
 
     def _prepare(self, online: Model, batch: Transitions, rng: np.random.Generator) -> Minibatch:
         after = online.values(batch.after.inputs(online.network, rng))
         following = self._value(online, after, batch.after, greedy(after.actions))
         scale, by_agent = self._reward_scale(online.network), {}
         if after.weights is not None:
-            by_agent["weights"] = self._returns(batch, after.weights.amax(1), scale, teams=False)
+            paid = self._for_weights(online.network, batch)
+            by_agent["weights"] = self._returns(paid, after.weights.amax(1), scale, teams=False)
         targets = self._returns(batch, following, scale, bool(self.hyper.mixer))
         if self.hyper.action_gap:
             targets -= self.hyper.action_gap * self._regrets(batch, after.actions)

@@ -7,7 +7,8 @@ import numpy as np
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.frames import Frames
-from lsc_rllib.learning.steps import Steps, spans
+from lsc_rllib.learning.steps import Steps
+from lsc_rllib.structure.links import spans
 
 _AGENT_COLUMNS = ("views", "positions", "ids", "weights", "heads", "actions", "rewards", "context")
 _STEP_COLUMNS = {"sizes": "i4", "episodes": "i8", "times": "i4", "acted": "?", "terminated": "?"}
@@ -16,6 +17,7 @@ _STEP = np.dtype(
         *_STEP_COLUMNS.items(),
         ("start", np.int64),  # The number of its first agent's row.
         ("next", np.int64),  # The number of the step that follows, or one of the two below.
+        ("previous", np.int64),
     ]
 )
 _UNKNOWN, _NOBODY = -1, -2
@@ -45,7 +47,10 @@ class Replay:
         n_step: int,
         gamma: float,
         clip: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        lookback: int = 0,
     ) -> None:
+        """Steps come with a history of `lookback` more."""
+        self._lookback = lookback
         self._capacity, self._n_step, self._gamma, self._clip = capacity, n_step, gamma, clip
         self._rings: dict[str, np.ndarray] = {}
         self._room = self._rows = 0  # Rows that fit, and rows so far.
@@ -63,6 +68,7 @@ class Replay:
             steps[name] = getattr(frames, name)[present]
         steps["start"] = self._rows + steps["sizes"].cumsum() - steps["sizes"]
         steps["next"] = np.where(steps["terminated"], _NOBODY, _UNKNOWN)
+        steps["previous"] = _NOBODY
         numbers = np.where(present, self._end + present.cumsum() - 1, _NOBODY)
         if len(steps):
             self._store(frames, steps)
@@ -78,6 +84,8 @@ class Replay:
             previous, then = self._waiting.pop(episode, (0, None))
             if then == time - 1:
                 following[previous % len(following)] = number
+                if self._lookback and number >= 0:
+                    self._steps["previous"][number % len(following)] = previous
                 self._known += 1
             if goes_on:
                 self._waiting[episode] = number, time
@@ -128,8 +136,12 @@ class Replay:
             lasts[going] = self._at(following)
             ended = going[following == _NOBODY]
             lasts["sizes"][ended], lasts["next"][ended] = 0, _UNKNOWN
+            lasts["episodes"][ended] = 0
         passed, rows, powers = map(np.concatenate, zip(*path, strict=True))
         now, after, on_the_way = self._taken(firsts), self._taken(lasts), self._of(passed)
+        if self._lookback:
+            history = self._taken(self._before(np.append(firsts, lasts[lasts["sizes"] > 0])))
+            now, after = now._replace(history=history), after._replace(history=history)
         agents, next_agents = now.agents, after.agents
 
         # A slot for each (id, row) follows an agent while its neighbours in the packing die.
@@ -200,6 +212,14 @@ class Replay:
             self._first += 1
         self._waiting = {key: at for key, at in self._waiting.items() if at[0] >= self._first}
 
+    def _before(self, steps: np.ndarray) -> np.ndarray:
+        """Those that are still held of the `lookback` steps before each."""
+        found = []
+        for _ in range(self._lookback):
+            found.append(np.unique(steps["previous"][steps["previous"] >= self._first]))
+            steps = self._at(found[-1])
+        return self._at(np.unique(np.concatenate(found)))
+
     def _at(self, numbers: np.ndarray) -> np.ndarray:
         return self._steps[numbers % len(self._steps)]
 
@@ -214,7 +234,8 @@ class Replay:
         }
         seen = (columns.pop(name) for name in ("views", "positions", "ids"))
         agents = Agents._make([*seen, steps["sizes"].astype(np.int64)])
-        return Steps(agents, **columns, episodes=steps["episodes"], times=steps["times"])
+        when = {name: steps[name] for name in ("episodes", "times")}
+        return Steps(agents, **columns, **when, history=None)
 
     def _frames(self, numbers: np.ndarray) -> Frames:
         steps = self._at(numbers)

@@ -76,14 +76,16 @@ class Rollout:
             )
         teams = self.turns = [self._turns(team, times == 0) for team in range(len(self.policies))]
         shares = [_shares(turns) for turns in teams]
+        costs = [[*map(self._costs, turns)] for turns in teams]
         step = envs.step([*map(_join_actions, teams, shares, strict=True)])
         self.ended = np.flatnonzero(running & ~envs.running).tolist()
 
         frames = []
-        for turns, own, paid in zip(teams, shares, step.rewards, strict=True):
-            for turn, share in zip(turns, own, strict=True):
-                self.tallies[turn.team].add(turn.worlds, turn.agents, turn.decision, paid[share])
-                new = self._frames(turn, times, paid[share], step.terminated)
+        for turns, own, spent, paid in zip(teams, shares, costs, step.rewards, strict=True):
+            for turn, share, cost in zip(turns, own, spent, strict=True):
+                rewards = paid[share] - cost
+                self.tallies[turn.team].add(turn.worlds, turn.agents, turn.decision, rewards)
+                new = self._frames(turn, times, rewards, step.terminated)
                 frames.append((turn.policy, self._with_late(new, turn, step.late, times)))
                 for last in self._last_looks(turn, step):
                     frames.append(
@@ -106,6 +108,13 @@ class Rollout:
             decision, self._states[team, policy] = self._actor(policy)(agents, state, envs.rng)
             turns.append(self._turn(team, policy, worlds, agents, decision))
         return turns
+
+    def _costs(self, turn: Turn) -> np.ndarray | float:
+        """Of leading a cluster."""
+        if not [*self.envs.teams.values()][turn.team].head_costs:
+            return 0
+        leads = np.bincount(turn.decision.graph.heads, minlength=len(turn.agents.ids)) > 0
+        return self.envs.worlds.head_costs(turn.team, turn.worlds) * leads
 
     def _with_late(
         self, frames: Frames, turn: Turn, late: Sequence[Late], times: np.ndarray

@@ -8,6 +8,7 @@ from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.state import find
 from lsc_rllib.networks import memory
 from lsc_rllib.networks.team_network import Inputs, TeamNetwork
+from lsc_rllib.structure.links import spans
 
 
 class Steps(NamedTuple):
@@ -20,24 +21,27 @@ class Steps(NamedTuple):
     context: np.ndarray
     episodes: np.ndarray  # [B]
     times: np.ndarray  # [B]
+    history: Steps | None = None  # Under a delay: steps among which are those that led to these.
 
     def inputs(self, network: TeamNetwork, rng: np.random.Generator) -> Inputs:
-        inputs = network.replayed(self.agents, self.heads, rng)
-        if not network.architecture.memory:
-            return inputs
-        return inputs._replace(past=memory.Past(self.context[:, : memory.SIZE], self.shifted(-1)))
+        arch, steps, earlier = network.architecture, self, None
+        if delay := arch.channel.delay:
+            steps = self._with_history(arch.lookback, delay)
+            earlier = steps.shifted(-delay)
+        inputs = network.replayed(steps.agents, steps.heads, rng, earlier)
+        if arch.memory:
+            past = memory.Past(steps.context[:, : memory.SIZE], steps.shifted(-1))
+            inputs = inputs._replace(past=past)
+        return inputs._replace(wanted=len(self.heads)) if delay else inputs
 
     def states(self, network: TeamNetwork) -> np.ndarray:
         return self.context[:, memory.SIZE * network.architecture.memory :]
 
     def shifted(self, steps: int, teams: bool = False) -> np.ndarray:
         """For each agent, or team, its index so many steps later; -1 if that is not here."""
-        keys = self.episodes * 0x2545F4914F6CDD1D + self.times
-        keys = (
-            keys
-            if teams
-            else keys.repeat(self.agents.sizes) + (self.agents.ids.astype(np.int64) << 32)
-        )
+        keys = self._keys
+        if not teams:
+            keys = keys.repeat(self.agents.sizes) + (self.agents.ids.astype(np.int64) << 32)
         return find(keys + steps, keys)
 
     def members(self, rows: np.ndarray) -> np.ndarray:
@@ -51,10 +55,22 @@ class Steps(NamedTuple):
             agents.views[own], agents.positions[own], agents.ids[own], agents.sizes[rows]
         )
         columns = (each[own] for each in (self.heads, self.weights, self.actions, self.context))
-        return Steps._make([taken, *columns, self.episodes[rows], self.times[rows]])
+        return Steps._make([taken, *columns, self.episodes[rows], self.times[rows], self.history])
 
+    def joined(self, other: Steps) -> Steps:
+        columns = map(np.concatenate, zip(self[1:-1], other[1:-1], strict=True))
+        return Steps._make([Agents.join([self.agents, other.agents]), *columns, None])
 
-def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The ranges of these starts and sizes, one after another."""
-    offsets = (starts - sizes.cumsum() + sizes).repeat(sizes)
-    return offsets + np.arange(len(offsets))
+    @property
+    def _keys(self) -> np.ndarray:
+        return self.episodes * 0x2545F4914F6CDD1D + self.times
+
+    def _with_history(self, lookback: int, delay: int) -> Steps:
+        """These, and after them the others whose messages reach them."""
+        if self.history is None:
+            return self
+        wanted = np.setdiff1d(
+            self._keys[:, None] - np.arange(delay, lookback + 1, delay), self._keys
+        )
+        rows = find(wanted, self.history._keys)
+        return self.joined(self.history.take(rows[rows >= 0]))

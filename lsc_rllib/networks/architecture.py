@@ -1,7 +1,7 @@
 """The description of a team network, as plain data."""
 
 from collections.abc import Callable, Mapping
-from math import ceil
+from math import ceil, inf
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
@@ -76,7 +76,24 @@ class Architecture(Method, Sizes):
     @property
     def ignores_clusters(self) -> bool:
         """Whether it acts the same whoever is head."""
-        return not self.elects or (self.topology == "sums" and self.channel == Channel())
+        perfect = self.channel == Channel() and not self.spaces.radios
+        return not self.elects or (self.topology == "sums" and perfect)
+
+    @property
+    def heads_differ(self) -> bool:
+        """Whether some agents make better heads than others."""
+        return (self.spaces.radios or self.spaces.head_costs) and self.topology != "chain"
+
+    @property
+    def radius(self) -> float:
+        """Heads of clusters that touch are up to three radii apart, and must reach each other."""
+        return min(self.cluster_radius, (self.channel.range or inf) / (3 if self.elects else 1))
+
+    @property
+    def lookback(self) -> int:
+        """The steps that news is on its way, or where relays make that vary, a guess."""
+        far = self.topology == "chain" or self.channel.range or self.channel.max_links
+        return self.channel.delay * self.hops * ((12 if far else 3) if self.has_heads else 1)
 
     @property
     def message_bytes(self) -> int:
@@ -92,13 +109,21 @@ class Architecture(Method, Sizes):
             raise ValueError(f"Offsets need an even message_size, not {self.message_size}.")
         if self.offset_wavelength and not dimensions:
             raise ValueError("With offset_wavelength set, messages need the agents' positions.")
+        if (
+            (self.channel.range or self.spaces.radios)
+            and not dimensions
+            and self.topology != "none"
+        ):
+            raise ValueError("channel.range and long-range radios need the agents' positions.")
         if TOPOLOGIES[self.topology].needs_positions and not dimensions:
             raise ValueError(
                 "This method needs the agents' positions. Put them in infos[agent]['position'], "
                 "set position_fn, or choose lsc, idqn, star, fc or tarmac, which need none."
             )
         each_link = self.aggregator != "sum" or self.channel.acts_on_links
-        all_pairs = self.topology == "complete" and not self.channel.max_links
+        all_pairs = self.topology == "complete" and not (
+            self.channel.max_links or self.channel.range
+        )
         if all_pairs and each_link and team_size > MOST_PAIRED:
             raise ValueError(
                 f"This method or channel acts on every pair of agents, so it takes teams of at "

@@ -13,7 +13,7 @@ from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.options import Options
 from lsc_rllib.structure.graph import Round
-from lsc_rllib.structure.links import AllPairs, Links
+from lsc_rllib.structure.links import AllPairs, Links, spans
 
 FLOAT_BITS = 32
 _NEVER_DRAWN = np.random.default_rng(0)  # Making one for each pass would show in small teams.
@@ -26,6 +26,7 @@ class Channel(Options):
     bits: int = Field(default=FLOAT_BITS, ge=1, le=FLOAT_BITS)
     delay: int = Field(default=0, ge=0, le=100)
     max_links: int | None = Field(default=None, ge=2, le=10**9)
+    range: float | None = Field(default=None, ge=1e-9, le=1e9)
 
     @model_validator(mode="before")
     @classmethod
@@ -97,9 +98,15 @@ class ChannelState:
     """A channel during one step of a batch of teams. What an agent tells itself is never sent."""
 
     def __init__(
-        self, channel: Channel, agents: Agents, seed: int, in_flight: InFlight = ()
+        self,
+        channel: Channel,
+        agents: Agents,
+        seed: int,
+        in_flight: InFlight = (),
+        earlier: np.ndarray | None = None,
     ) -> None:
-        self._seed = seed
+        """In learning, a batch holds the earlier steps too: see `_arrive`."""
+        self._seed, self._earlier = seed, earlier
         self.sent: list[Tensor] = []  # The messages of each round.
         self.lost = np.zeros(len(agents.ids), np.int64)  # Of each sender's messages.
         self._channel, self._agents, self._in_flight = channel, agents, in_flight
@@ -116,7 +123,7 @@ class ChannelState:
 
     def again(self) -> ChannelState:
         """For another pass over the same step, which loses the same messages."""
-        return ChannelState(self._channel, self._agents, self._seed, self._in_flight)
+        return ChannelState(self._channel, self._agents, self._seed, self._in_flight, self._earlier)
 
     def drops(self, senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
         """[E] bool: the messages between these agents that are lost."""
@@ -143,12 +150,27 @@ class ChannelState:
         if not self._channel.delay:
             return messages, links.only(~dropped)
 
-        addresses, posted = self._addresses(key, receivers), ~dropped & (starts != ends)
+        posted = ~dropped & (starts != ends)
+        if self._earlier is not None:
+            return messages, self._arrive(links.only(posted), links.only(starts == ends), receivers)
+        addresses = self._addresses(key, receivers)
         froms, tos, _ = links.only(posted)
         rows = self._agents.rows[ends[posted]]
         self._posted[key].append(Packets(messages, froms, addresses[tos], rows))
         due = self._in_flight[0].get(key, []) if len(self._in_flight) == self._channel.delay else []
         return _deliver(due, addresses, messages, links.only(starts == ends))
+
+    def _arrive(self, posted: Links, loops: Links, receivers: np.ndarray) -> Links:
+        """Each receiver gets what was posted to its own row of `delay` steps before, if any."""
+        assert self._earlier is not None
+        nodes = np.full(len(self._earlier) + 1, len(receivers))
+        nodes[receivers] = np.arange(len(receivers))
+        then, counts = nodes[self._earlier[receivers]], posted.back(0).fan_out(len(receivers) + 1)
+        order = posted.receivers.argsort(kind="stable")
+        due = order[spans((counts.cumsum() - counts)[then], counts[then])]
+        ends = np.arange(len(receivers)).repeat(counts[then])
+        senders = np.append(loops.senders, posted.senders[due])
+        return Links(senders, np.append(loops.receivers, ends), len(receivers))
 
     def _addresses(self, key: Hashable, receivers: np.ndarray) -> np.ndarray:
         """The same in every step: an agent, and its turn in a round that `tree` holds often."""

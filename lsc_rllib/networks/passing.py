@@ -1,19 +1,41 @@
 """Message passing over each kind of topology: from embeddings v [N, E] to what is heard [N, M]."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lsc_rllib.networks.channel import ChannelState
 from lsc_rllib.networks.exchange import Exchange, Nodes
 from lsc_rllib.networks.layers import dense
 from lsc_rllib.networks.rotary import Rotary
-from lsc_rllib.networks.sparse import index
+from lsc_rllib.networks.sparse import index, link_sums
 from lsc_rllib.structure.graph import Round
 
-MakeExchange = Callable[
-    [int, int], Exchange
-]  # From the sizes of a sender's and a receiver's state.
+# From the sizes of a sender's and a receiver's state.
+MakeExchange = Callable[[int, int], Exchange]
+
+
+def relayed(
+    key: Hashable, own: Tensor, heads: np.ndarray, rounds: Sequence[Round], channel: ChannelState
+) -> Tensor:
+    """[K, M] the sum over each head's tree, added up towards the root and passed back down.
+
+    A head that gets nothing back goes by the sum below it.
+    """
+    sums, deepest = own.clone(), len(rounds) // 2
+    for number, round in enumerate(rounds):
+        senders, receivers = (index(heads.searchsorted(each), own) for each in round[:2])
+        said, level = channel.encode_sum(sums.index_select(0, senders)), number - deepest
+        arrived, links = channel.carry((key, "relay", level), said, Rotary(), round)
+        heard = link_sums(arrived, links := links.listed())
+        if level < 0:
+            sums.index_add_(0, receivers, heard)
+        else:
+            reached = index(np.unique(links.receivers), own)
+            sums.index_copy_(0, receivers[reached], heard[reached])
+    return sums
 
 
 class Hierarchy(nn.Module):
@@ -33,11 +55,18 @@ class Hierarchy(nn.Module):
         self.down = exchange(2 * message + embedding, embedding)
 
     def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
-        up, across, down = rounds
+        up, *across, down = rounds
         heads = agents.at(up.receivers)
         v = heads.states
         c = self.cluster_view(torch.cat([self.up(agents, heads, up), v], 1))
-        others = self.across(heads.knowing(c, v), heads.knowing(c), across)
+        if len(across) == 1:
+            others = self.across(heads.knowing(c, v), heads.knowing(c), *across)
+        else:
+            own = heads.rotary.leave(
+                heads.channel.encode(self.across.message(torch.cat([c, v], 1)))
+            )
+            total = relayed(self, own, up.receivers, across, heads.channel)
+            others = self.across.norm(heads.rotary.reach(total - own))
         g = self.global_view(torch.cat([others, c], 1))
         return self.down(heads.knowing(g, c, v), agents, down)
 
@@ -54,12 +83,17 @@ class Sums(nn.Module):
         self.update = dense(message + embedding, message)
 
     def forward(self, agents: Nodes, rounds: Sequence[Round]) -> Tensor:
-        up, across, down = rounds
+        up, *across, down = rounds
         channel, add = agents.channel, self.round.aggregate
         own = channel.encode(self.round.message(agents.states))
         cluster = add(*channel.carry((self, 0), own, agents.rotary, up))
-        others = add(*channel.carry((self, 1), channel.encode_sum(cluster), Rotary(), across))
-        team, links = channel.carry((self, 2), channel.encode_sum(cluster + others), Rotary(), down)
+        if len(across) == 1:
+            total = cluster + add(
+                *channel.carry((self, 1), channel.encode_sum(cluster), Rotary(), *across)
+            )
+        else:
+            total = relayed(self, cluster, up.receivers, across, channel)
+        team, links = channel.carry((self, 2), channel.encode_sum(total), Rotary(), down)
         reached = add(team.new_ones(team.shape[0], 1), links) > 0
         heard = agents.rotary.reach(add(team, links)) - own * reached
         return self.update(torch.cat([self.round.norm(heard), agents.states], 1))

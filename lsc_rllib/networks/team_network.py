@@ -39,6 +39,7 @@ class Inputs(NamedTuple):
     graph: Graph
     channel: ChannelState
     past: Past | None = None
+    wanted: int | None = None  # The first so many agents. The rest only send them late messages.
 
 
 class Values(NamedTuple):
@@ -128,7 +129,10 @@ class TeamNetwork(nn.Module):
 
     def values(self, inputs: Inputs) -> Values:
         weights = self.generator(inputs.features) if self.generator else None
-        return self(inputs)._replace(weights=weights)
+        values = self(inputs)._replace(weights=weights)
+        if (count := inputs.wanted) is None:
+            return values
+        return Values._make(None if each is None else each[:count] for each in values)
 
     def action_values(self, hidden: Tensor, views: np.ndarray) -> Tensor:
         values, spaces = self.head(hidden), self.architecture.spaces
@@ -153,7 +157,7 @@ class TeamNetwork(nn.Module):
         """With no positions, n agents stand in a row, each in range of √n on either side."""
         rows = agents.rows
         if agents.positions.shape[1]:
-            return Neighbourhood(agents.positions, rows, self.architecture.cluster_radius)
+            return Neighbourhood(agents.positions, rows, self.architecture.radius)
         reach = np.ceil(np.sqrt(agents.sizes))[rows] + 0.5
         return Neighbourhood((places_in(rows) / reach)[:, None], rows, 1)
 
@@ -161,23 +165,33 @@ class TeamNetwork(nn.Module):
         """The hops share each agent's links."""
         arch, own = self.architecture, [*filter(None, [self.parts.get("topology")])]
         most = arch.channel.max_links and arch.channel.max_links // arch.hops
-        return (
-            TOPOLOGIES[arch.topology]
-            .wire(*own, Layout(agents, near, heads, most))
-            .repeated(arch.hops)
-        )
+        limits = most, arch.channel.range, arch.spaces.long_range(agents.views)
+        layout = Layout(agents, near, heads, *limits, relays=arch.aggregator == "sum")
+        return TOPOLOGIES[arch.topology].wire(*own, layout).repeated(arch.hops)
 
     def channel(
-        self, agents: Agents, rng: np.random.Generator, in_flight: InFlight = ()
+        self,
+        agents: Agents,
+        rng: np.random.Generator,
+        in_flight: InFlight = (),
+        earlier: np.ndarray | None = None,
     ) -> ChannelState:
         channel = self.architecture.channel
         seed = int(rng.integers(2**63)) if channel.alters_messages else 0
-        return ChannelState(channel, agents, seed, in_flight)
+        return ChannelState(channel, agents, seed, in_flight, earlier)
 
-    def replayed(self, agents: Agents, heads: np.ndarray, rng: np.random.Generator) -> Inputs:
+    def replayed(
+        self,
+        agents: Agents,
+        heads: np.ndarray,
+        rng: np.random.Generator,
+        earlier: np.ndarray | None = None,
+    ) -> Inputs:
         """With the heads that were elected then. `rng` draws anew which messages are lost."""
         graph = self.wire(agents, self.neighbourhood(agents), heads)
-        return Inputs(agents, self.features(agents.views), graph, self.channel(agents, rng))
+        return Inputs(
+            agents, self.features(agents.views), graph, self.channel(agents, rng, (), earlier)
+        )
 
 
 def check_size(arch: Architecture, stored: int = 0) -> None:

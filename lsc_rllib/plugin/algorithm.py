@@ -116,7 +116,7 @@ class LSC(Run):
         for id in (id for id in ids if id not in self.objectives):
             policy = self.get_policy(id)
             policy.objective = _OBJECTIVES[policy.hyper.objective](
-                policy.hyper, losses, 1 / len(ids)
+                policy.hyper, losses, 1 / len(ids), policy.architecture.lookback
             )
             self._losses[id] = dict.fromkeys(
                 [*losses, *["policy_loss"] * policy.architecture.stochastic], nan

@@ -21,7 +21,7 @@ from lsc_rllib.envs.faces import RLlib
 from lsc_rllib.envs.leaves import space_of
 from lsc_rllib.envs.roster import Reading
 from lsc_rllib.envs.sides import Rivalry, check_teams
-from lsc_rllib.envs.spaces import MASK_KEY, Spaces
+from lsc_rllib.envs.spaces import MASK_KEY, RADIO_KEY, Spaces
 from lsc_rllib.envs.survey import Survey, survey
 from lsc_rllib.envs.world import Scenario
 from lsc_rllib.learning.measures import NAMES
@@ -69,6 +69,8 @@ def team_spaces(spaces: Spaces, size: int, dimensions: int) -> tuple[Dict, Space
     )
     if spaces.masked:
         observation_space[MASK_KEY] = MultiBinary((size, spaces.actions))
+    if spaces.radios and spaces.leaves:
+        observation_space[RADIO_KEY] = MultiBinary(size)
     if spaces.parts:  # RLlib takes no more axes.
         return observation_space, Box(-np.inf, np.inf, (size * len(spaces.parts),))
     actions = MultiDiscrete([spaces.actions] * size, start=[spaces.first_action] * size)

@@ -14,7 +14,7 @@ from gymnasium import Space
 from ray.rllib.policy.torch_policy_v2 import TorchPolicyV2
 from torch import Tensor
 
-from lsc_rllib.envs.spaces import MASK_KEY, Spaces
+from lsc_rllib.envs.spaces import MASK_KEY, RADIO_KEY, Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.acting import Decision
 from lsc_rllib.learning.hyperparameters import Hyperparameters
@@ -82,14 +82,10 @@ class LSCPolicy(TorchPolicyV2):
 
     def act(self, agents: Agents, state: TeamState, explore: bool) -> tuple[Decision, TeamState]:
         rng = self._streams.get("exploration", self.global_timestep)
-        how = {"rng": rng} | (
-            {
-                "epsilon": self.epsilon,
-                "temperature": self.hyper.temperature_at(self.global_timestep),
-            }
-            if explore
-            else {}
-        )
+        how: dict[str, Any] = {"rng": rng}
+        if explore:
+            how |= {"epsilon": self.epsilon, "holds": self.hyper.cluster_credit}
+            how["temperature"] = self.hyper.temperature_at(self.global_timestep)
         decision, (state,) = self._actor({"obs": agents, "explore": how}, [state])
         return decision, state
 
@@ -105,8 +101,9 @@ class LSCPolicy(TorchPolicyV2):
         spaces, alive = self.architecture.spaces, np.asarray(obs_batch["alive"], bool)
         masks = np.asarray(obs_batch[MASK_KEY])[alive].tolist() if MASK_KEY in obs_batch else None
         names = [self.role["names"][i] for i in alive.nonzero()[1]] if spaces.roles else []
+        radios = np.asarray(obs_batch[RADIO_KEY])[alive] if RADIO_KEY in obs_batch else None
         agents = Agents(
-            spaces.pack(_living(obs_batch["observations"], alive, spaces), masks, names),
+            spaces.pack(_living(obs_batch["observations"], alive, spaces), masks, names, radios),
             check_positions(np.asarray(obs_batch["positions"])[alive]),
             alive.nonzero()[1],
             alive.sum(axis=1),

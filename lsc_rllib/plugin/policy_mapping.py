@@ -221,11 +221,6 @@ def _role(
     if not role["imported"]:
         check_size(architecture)
     _check_load(config, architecture, size)
-    if share and hyper.channel.delay:
-        raise ValueError(
-            "channel.delay is for evaluation, since replay holds no earlier messages. "
-            "Set it in `lsc evaluate`, `lsc compare` or evaluation_config."
-        )
     # A step can be learned from only while its world's next one is there too.
     steps = max(hyper.train_batch_size, 3 * config.num_envs_per_env_runner)
     needed = steps * size * (architecture.spaces.view_bytes + _ROW_BYTES)

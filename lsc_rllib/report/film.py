@@ -81,7 +81,7 @@ def frames(
 def _draw(axes: Axes, scene: Scene, architecture: Architecture, size: float, ranges: bool) -> None:
     own, heads = scene.positions, scene.positions[scene.heads]
     if ranges:
-        across = 2 * architecture.cluster_radius
+        across = 2 * architecture.radius
         look: Any = {"facecolors": (SKY, 0.12), "edgecolors": (SKY, 0.7), "linewidths": 0.7}
         where: Any = {"units": "xy", "offsets": heads, "offset_transform": axes.transData}
         axes.add_collection(EllipseCollection(across, across, 0, **where, **look), autolim=False)

@@ -13,7 +13,8 @@ def chain(layout: Layout) -> Graph:
     A group waits only for earlier ones that it shares an agent with, so a round may hold several.
     An agent's `most` links are split among its groups, and its share is the whole group's.
     """
-    (up, *_), depth, heads, sizes = hierarchy(layout._replace(most=None))
+    free = Layout(layout.agents, layout.near, layout.heads, None)
+    (up, *_), depth, heads, sizes = hierarchy(free)
     agents, groups, count = up.links.listed()
     order = np.lexsort((groups, agents))
     agents, groups = agents[order], groups[order]
@@ -32,5 +33,8 @@ def chain(layout: Layout) -> Graph:
         present, renumbered = np.unique(groups[part], return_inverse=True)
         pairs, members = AllPairs(renumbered, len(present)), agents[part]
         links = pairs if most is None else pairs.ring(shares[groups[part]])
+        if layout.radios is not None:
+            links = links.listed()
+            links = links.only(layout.allows(members[links.senders], members[links.receivers]))
         rounds.append(Round(members, members, links))
     return Graph(rounds, np.bincount(layout.near.rows[heads], minlength=len(depth)), heads, sizes)

@@ -4,8 +4,9 @@ import numpy as np
 
 from lsc_rllib.compiled import compiled
 from lsc_rllib.structure.graph import Graph, Layout, Round
-from lsc_rllib.structure.links import AllPairs, Links, places_in
+from lsc_rllib.structure.links import Links, places_in
 from lsc_rllib.structure.neighbours import Neighbourhood
+from lsc_rllib.structure.relays import relay
 
 
 def hierarchy(layout: Layout, one_head: bool = False) -> Graph:
@@ -20,24 +21,37 @@ def hierarchy(layout: Layout, one_head: bool = False) -> Graph:
         agents, clusters = agents[own], clusters[own]
     if most is not None:
         asking = Links(agents, heads[clusters], len(near)).only(~layout.heads[agents])
-        agents, leaders = _admitted(asking, near, 1 if one_head else most, most - most // 4 * 2)
+        agents, leaders = _admitted(
+            asking, near, 1 if one_head else most, most - _for_heads(layout)
+        )
         agents, leaders = np.append(heads, agents), np.append(heads, leaders)
         heads, clusters = np.unique(leaders, return_inverse=True)
     elif one_head:
         kept = _nearest(agents, clusters, near.distances(agents, heads[clusters]), len(near))
         agents, clusters = agents[kept], clusters[kept]
     (up, down), depth, _, sizes = _around(heads, agents, clusters, layout)
-    pairs = AllPairs(near.rows[heads], len(depth))
-    across = Round(heads, heads, pairs if most is None else pairs.ring(most // 4 * 2))
-    several = np.bincount(pairs.groups, minlength=len(depth)) > 1
-    return Graph([up, across, down], depth + several, heads, sizes)
+    if layout.relays and (layout.reach if most is None else most >= 4):
+        across, hops = relay(layout, heads, most and _for_heads(layout))
+    else:
+        across = [
+            Round(heads, heads, layout.everyone_to_everyone(heads, most and _for_heads(layout)))
+        ]
+        hops = np.bincount(near.rows[heads], minlength=len(depth)) > 1
+    return Graph([up, *across, down], depth + hops, heads, sizes)
+
+
+def _for_heads(layout: Layout) -> int:
+    """Of a head's links. A tree with fewer than three would be a chain."""
+    half = (layout.most or 0) // 4 * 2
+    return max(half, 3) if half and layout.relays else half
 
 
 def star(layout: Layout) -> Graph:
-    """Each team's first living agent is the hub of the `most` next, however far they are."""
+    """Each team's first living agent is the hub of the `most` next that can reach it."""
     rows, most = layout.near.rows, layout.most
     _, hubs, their_hubs = np.unique(rows, return_index=True, return_inverse=True)
-    agents = np.arange(len(rows)) if most is None else np.flatnonzero(places_in(rows) <= most)
+    agents = np.flatnonzero(layout.allows(np.arange(len(rows)), hubs[their_hubs]))
+    agents = agents if most is None else agents[places_in(rows[agents]) <= most]
     return _around(hubs, agents, their_hubs[agents], layout)
 
 

@@ -17,21 +17,14 @@ def silence(layout: Layout) -> Graph:
 
 
 def complete(layout: Layout) -> Graph:
-    links = AllPairs(layout.near.rows, len(layout.agents.sizes))
-    return _one_round(links.ring(layout.most) if layout.most is not None else links, layout)
+    return _one_round(layout.everyone_to_everyone(np.arange(len(layout.near)), layout.most), layout)
 
 
 def neighbours(layout: Layout) -> Graph:
-    """Under a limit, the nearest pairs link first."""
-    near, n = layout.near, len(layout.near)
-    receivers, senders = near.pairs(np.arange(n), np.arange(n))
-    links = Links(senders, receivers, n)
-    if layout.most is None:
-        return _one_round(links.only(senders != receivers), layout)
-    pairs, room = links.only(senders < receivers), np.full(n, layout.most)
-    order = near.distances(pairs.senders, pairs.receivers).argsort(kind="stable")
-    first, second, _ = pairs.only(order).within(room, room)
-    return _one_round(Links(np.append(first, second), np.append(second, first), n), layout)
+    everyone = np.arange(len(layout.near))
+    receivers, senders = layout.near.pairs(everyone, everyone)
+    links = Links(senders, receivers, len(everyone)).only(senders != receivers)
+    return _one_round(layout.nearest_first(everyone, links, layout.most), layout)
 
 
 def custom(topology: TopologyFn, layout: Layout) -> Graph:
@@ -42,7 +35,7 @@ def custom(topology: TopologyFn, layout: Layout) -> Graph:
         parts.append(start + _checked(topology(agents.positions[own], agents.ids[own]), size))
         start += size
     senders, receivers = np.concatenate(parts, axis=1)
-    links = Links(senders, receivers, start)
+    links = Links(senders, receivers, start).only(layout.allows(senders, receivers))
     if layout.most is not None:
         links = links.within(*np.full((2, start), layout.most))
     return _one_round(links, layout)

@@ -18,6 +18,52 @@ class Layout(NamedTuple):
     near: Neighbourhood
     heads: np.ndarray  # [N] bool, as elected.
     most: int | None  # Links for each agent, in one hop.
+    reach: float | None = None  # No link is this long.
+    radios: np.ndarray | None = None  # [N] bool. A link beyond `near` needs one at both ends.
+    relays: bool = False  # Whether heads can pass on each other's messages, as they can a sum.
+
+    @property
+    def limits_distance(self) -> bool:
+        return self.reach is not None or self.radios is not None
+
+    def allows(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """[E] bool: whether these agents can reach each other."""
+        if not self.limits_distance:
+            return np.ones(len(first), bool)
+        distances = self.near.distances(first, second)
+        far = True if self.radios is None else self.radios[first] & self.radios[second]
+        return (distances < (self.reach or np.inf)) & (far | (distances < self.near.radius))
+
+    def links_among(self, agents: np.ndarray) -> Links:
+        """All that `allows`, both ways, as indices among these agents."""
+        if self.reach is not None:
+            receivers, senders = self.near.within(self.reach).pairs(agents, agents)
+            links = Links(senders, receivers, len(agents))
+            return links.only(
+                (senders != receivers) & self.allows(agents[senders], agents[receivers])
+            )
+        assert self.radios is not None
+        far = np.flatnonzero(radios := self.radios[agents])
+        first, second, _ = AllPairs(self.near.rows[agents[far]], len(self.agents.sizes)).listed()
+        i, j = self.near.pairs(agents, agents)
+        close = (i != j) & ~(radios[i] & radios[j])
+        return Links(np.append(far[first], j[close]), np.append(far[second], i[close]), len(agents))
+
+    def nearest_first(self, agents: np.ndarray, links: Links, most: int | None) -> Links:
+        """Of links that run both ways among these agents, at `most` for each."""
+        if most is None:
+            return links
+        pairs, room = links.only(links.senders < links.receivers), np.full(len(agents), most)
+        distances = self.near.distances(agents[pairs.senders], agents[pairs.receivers])
+        first, second, _ = pairs.only(distances.argsort(kind="stable")).within(room, room)
+        return Links(np.append(first, second), np.append(second, first), len(agents))
+
+    def everyone_to_everyone(self, agents: np.ndarray, most: int | None) -> Links | AllPairs:
+        """As far as the limits let these agents."""
+        if self.limits_distance:
+            return self.nearest_first(agents, self.links_among(agents), most)
+        pairs = AllPairs(self.near.rows[agents], len(self.agents.sizes))
+        return pairs if most is None else pairs.ring(most)
 
 
 class Round(NamedTuple):

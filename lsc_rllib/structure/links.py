@@ -14,6 +14,12 @@ def places_in(groups: np.ndarray) -> np.ndarray:
     return np.arange(len(groups)) - groups.searchsorted(groups)
 
 
+def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The ranges of these starts and sizes, one after another."""
+    offsets = (starts - sizes.cumsum() + sizes).repeat(sizes)
+    return offsets + np.arange(len(offsets))
+
+
 class Links(NamedTuple):
     """Link e runs from `senders[e]` to `receivers[e]`."""
 

@@ -19,15 +19,18 @@ class Neighbourhood:
 
     def __init__(self, positions: np.ndarray, rows: np.ndarray, radius: float) -> None:
         self.rows = rows
-        self._points, self._radius = np.array(positions, np.float64, order="C"), float(radius)
+        self._points, self.radius = np.array(positions, np.float64, order="C"), float(radius)
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def within(self, radius: float) -> Neighbourhood:
+        return Neighbourhood(self._points, self.rows, radius)
+
     def pairs(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(i, j), by rising i, such that `first[i]` and `second[j]` are neighbours or the same."""
         around = _AROUND[min(self._points.shape[1], 3)]
-        return _pairs(self._points, self.rows, self._radius, first, second, around)
+        return _pairs(self._points, self.rows, self.radius, first, second, around)
 
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         gaps = self._points.take(first, 0) - self._points.take(second, 0)
@@ -35,7 +38,7 @@ class Neighbourhood:
 
     def cells(self, agents: np.ndarray) -> np.ndarray:
         """A number for each, shared only by agents that are all neighbours."""
-        side = 0.999 * self._radius / max(self._points.shape[1], 1) ** 0.5
+        side = 0.999 * self.radius / max(self._points.shape[1], 1) ** 0.5
         cells = np.column_stack([self.rows[agents], self._points[agents] // side])
         return np.unique(cells, axis=0, return_inverse=True)[1].ravel()
 

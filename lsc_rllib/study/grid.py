@@ -92,7 +92,7 @@ def _split(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         {key: settings.get(key) or {} for key in _Conditions.model_fields}, "setting"
     )
     asked = {key: value for key, value in settings.items() if key not in _Conditions.model_fields}
-    trained = dict(given.channel) | {"delay": 0}
+    trained = dict(given.channel)
     tested = dict(given.channel) | given.test_channel.model_dump(exclude_unset=True)
     knock_out = given.knock_out
 

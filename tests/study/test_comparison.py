@@ -164,7 +164,7 @@ def test_mended_code_runs_afresh_and_leaves_no_failure_behind(tmp_path, monkeypa
 
 
 def test_a_sweep_trains_each_team_once_and_draws_it_above_the_floor(build, tmp_path):
-    grid = {"channel.bits": [2, 32], "test_channel.loss": [0, 1], "channel.delay": [0, 1]}
+    grid = {"channel.bits": [2, 32], "test_channel.loss": [0, 1], "test_channel.delay": [0, 1]}
     settings = SMALL | {"method": ["lsc", "idqn"], "steps": 200, "episodes": 2}
     (task,) = compare(tmp_path, grid=grid, **settings).tasks
     assert (len([*tmp_path.glob("runs/*")]), len(task.variants)) == (3, 9)

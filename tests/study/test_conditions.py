@@ -74,11 +74,6 @@ def test_training_uses_its_channel_repeats_and_hands_it_on(build, tmp_path):
     assert evaluate(team, 2)["messages_lost"] > 0
 
 
-def test_a_delay_is_refused_in_training(build):
-    with pytest.raises(ValueError, match="delay is for evaluation"):
-        build(channel={"delay": 1})
-
-
 def test_a_team_keeps_delayed_messages_until_it_is_reset():
     team, env = load_team("lsc-battle").with_channel(delay=1), make_env("battle_stock")
     observations, infos = env.reset(seed=0)
