@@ -85,7 +85,8 @@ def _from_survey(survey: Survey, asked: Hyperparameters) -> dict[str, Any]:
         **({} if survey.images else _FOR_VECTORS),
     }
     if survey.batched:
-        chosen |= {"num_envs_per_env_runner": survey.batch or 64, "rollout_fragment_length": 16}
+        worlds = survey.batch or (128 if (survey.length or 0) > 1_500_000 else 64)
+        chosen |= {"num_envs_per_env_runner": worlds, "rollout_fragment_length": 16}
     if survey.slow:  # They take turns, so more would only put off the end of the first episode.
         chosen["num_envs_per_env_runner"] = 2
     if survey.local:
@@ -111,7 +112,8 @@ def _for_replay(
 def _for_fresh_rollouts(hyper: Hyperparameters, survey: Survey | None) -> dict[str, Any]:
     """A short run gets smaller batches and more epochs, so that it still makes enough updates."""
     batch = max(16 * hyper.num_envs_per_env_runner, min(hyper.schedule_steps // 1000, 1024))
-    minibatch = int(np.clip(1024 / (survey.agents if survey else 64), 8, max(batch / 4, 8)))
+    transitions = np.clip(hyper.schedule_steps / 1000, 1024, 4096)
+    minibatch = int(np.clip(transitions / (survey.agents if survey else 64), 8, max(batch / 4, 8)))
     epochs = int(np.clip(2000 * minibatch / hyper.schedule_steps, 1, 4))
     chosen: dict[str, Any] = {"train_batch_size": batch, "minibatch_size": minibatch, "lr": 2e-3}
     chosen |= {"epsilon_curve": ((0, 0.5), (0.1, 0.05), (0.8, 0.01))}

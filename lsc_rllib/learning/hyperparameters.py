@@ -86,7 +86,7 @@ class Hyperparameters(Sizes):
         return self.temperature * self._read(self.lr_curve, steps)
 
     def optimism_at(self, steps: int) -> float:
-        return self.optimism * self._read(((0.3, 1), (0.6, 0)), steps)
+        return self.optimism * self._read(self.lr_curve, steps)
 
     def lr_at(self, steps: int) -> float:
         return self.lr * self._read(self.lr_curve, steps)
