@@ -34,7 +34,7 @@ class ScenarioEnv(ParallelEnv, EzPickle):
         self.action_spaces: dict[str, Discrete] = {}
         for names, spaces in zip(self._names, envs.teams.values(), strict=True):
             self.observation_spaces |= dict.fromkeys(names, spaces.box())
-            self.action_spaces |= {name: Discrete(spaces.actions) for name in names}
+            self.action_spaces |= dict.fromkeys(names, Discrete(spaces.actions))
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]

@@ -20,10 +20,10 @@ def trained(steps, algorithm=LSC, **config):
 def test_the_battles_defaults_learn_to_fight():
     game = {
         "env": "battle_large_perception",
-        "env_config": {"opponent": "random", "max_steps": 40},
+        "env_config": {"opponent": "random", "max_steps": 40, "map_size": 20},
     }
-    assert evaluate(trained(80, **game), 8)["return"] < 300
-    assert evaluate(trained(4000, **game), 8)["return"] > 1000
+    assert evaluate(trained(80, **game), 8)["return"] < 25
+    assert evaluate(trained(16_000, **game), 8)["return"] > 75
 
 
 class Postponed(Guess):

@@ -116,7 +116,8 @@ def test_every_method_trains_every_parameter_and_its_team_file_plays_alike(
 
 
 def test_self_play_trains_on_both_teams(build):
-    result = build(env="battle_stock", env_config=BATTLE | {"opponent": None}).train()
+    game = {"env": "battle_stock", "env_config": BATTLE | {"opponent": None}}
+    result = build(**game, train_batch_size=8, replay_ratio=1).train()
     assert result["num_env_steps_trained"] == trained_by(200, 2)
 
 
@@ -161,7 +162,7 @@ def test_every_figure_of_a_result_is_documented(build):
     result = algo.train()
     del result["config"]
     page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
-    patterns = re.findall("`([^`]+)`", page)
+    patterns = re.findall(r"`([^`\n]+)`", page)
     names = {part for key in flatten_dict(result) for part in key.split("/")}
     ours = {f"{name}_{end}" for name in algo.measure_names for end in ("mean", "min", "max")}
     words = [word for pattern in patterns for word in pattern.split("/") if word != "*"]
@@ -180,7 +181,7 @@ def test_evaluation_plays_the_episodes_asked_for_and_leaves_training_alone(build
 def test_what_cannot_be_trained_is_refused(build):
     tune.register_env("cart", lambda _: gymnasium.make("CartPole-v1"))
     for config, cause in [
-        ({"env": "cart"}, "ParallelEnv"),
+        ({"env": "cart"}, "one for each agent"),
         ({"replay_bytes": 100}, "cannot hold one batch"),
         ({"replay_bytes": 10**15}, "asks for 1,000,000.0 GB"),
         ({"num_env_runners": 3, "evaluation_num_env_runners": 2}, "needs 5 CPUs, but .* has 4"),

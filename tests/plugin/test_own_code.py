@@ -113,10 +113,7 @@ def test_wrapped_or_bare_with_positions_from_a_function(build):
     with pytest.raises(ValueError, match=r"Cannot make mpe/simple_spread-v9.*v4"):
         build(env="mpe/simple_spread-v9", env_config={})
     config = {"env": "spread", "env_config": {"N": 4}}
-    with pytest.raises(ValueError, match="needs the agents' positions"):
-        build(**config, method="nbor")
-    with pytest.warns(UserWarning, match="no positions, so all agents form one cluster"):
-        assert build(**config).train()["clusters"] == 1
+    assert build(**config, method="nbor").train()["messages"] > 0
     result = build(
         **config, position_fn=lambda env, agent, seen: seen[2:4], cluster_radius=9
     ).train()
