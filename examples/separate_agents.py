@@ -124,7 +124,10 @@ def relay(agents, inboxes, near, far):
     heard = broadcast(heads, Agent.say_route, [[] for _ in heads], near, far)
     while routes != (routes := [head.route for head in heads]):
         heard = broadcast(heads, Agent.say_route, heard, near, far)
-    by_depth, by_number = sorted(heads, key=lambda head: head.route[1]), {h.number: h for h in heads}
+    by_depth, by_number = (
+        sorted(heads, key=lambda head: head.route[1]),
+        {h.number: h for h in heads},
+    )
     children = [(head, by_number[head.route[2]]) for head in by_depth if head.route[1]]
     for child, parent in reversed(children):
         parent.sum = parent.sum + child.sum

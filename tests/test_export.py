@@ -43,7 +43,9 @@ def test_so_do_those_with_attention_and_convolutions(tmp_path):
     assert check_episode(Team(net, origin), tmp_path)[0] == 8
 
 
-@pytest.mark.parametrize(("method", "channel"), [("lsc", {}), ("lsc", {"range": 14}), ("sums", {"range": 14})])
+@pytest.mark.parametrize(
+    ("method", "channel"), [("lsc", {}), ("lsc", {"range": 14}), ("sums", {"range": 14})]
+)
 def test_so_do_those_with_radios_and_relays(method, channel, tmp_path):
     options, offsets = {"gateways": 0.7, "max_steps": 3}, 12 if method == "sums" else None
     origin = Origin(env="beacon", env_config=options, method="", steps=0, seed=0)

@@ -8,7 +8,7 @@ import torch
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.exploration import EpsilonGreedy, from_normal, greedy
+from lsc_rllib.learning.exploration import EpsilonGreedy, from_normal
 from lsc_rllib.learning.state import TeamState
 from lsc_rllib.networks import memory
 from lsc_rllib.networks.architecture import Architecture
@@ -17,8 +17,6 @@ from lsc_rllib.networks.features import Features
 from lsc_rllib.networks.team_network import NUM_WEIGHTS, Inputs, TeamNetwork
 from lsc_rllib.structure.cbrp import Election, elect
 from lsc_rllib.structure.graph import Graph
-
-_LEAST_EXPLORING = 0.2
 
 
 class Decision(NamedTuple):
@@ -46,19 +44,15 @@ def act(
     rng: np.random.Generator,
     epsilon: float | None = None,
     temperature: float = 0,
-    holds: bool = False,
 ) -> tuple[Decision, TeamState]:
-    """With no `epsilon` it does not explore. If it `holds`, an explored weight is kept for life."""
+    """With no `epsilon` it does not explore."""
     arch, state, choose = network.architecture, state.of(agents), EpsilonGreedy(epsilon or 0, rng)
     features, near = network.features(agents.views), network.neighbourhood(agents)
     channel = network.channel(agents, rng, state.in_flight)
 
     weights, heads, election = np.zeros(len(near), np.int8), state.heads, None
     if arch.elects:
-        if holds and network.generator and arch.heads_differ:
-            weights, state = _held_weights(network.generator(features), state, choose)
-        else:
-            weights = _election_weights(network, agents, features, choose).astype(np.int8)
+        weights = _election_weights(network, agents, features, choose).astype(np.int8)
         election = elect(near, weights, heads, channel.drops if arch.channel.loss else None)
         heads = election.heads
 
@@ -75,7 +69,7 @@ def act(
         actions = choose(values.actions, temperature).astype(np.int32)
     decision = Decision(actions, weights, heads, graph, remembered, election, channel, arch)
     remembered = values.hidden[:, -width:].numpy(force=True) if width else remembered
-    return decision, TeamState(state.keys, heads, channel.in_flight, remembered, state.drawn)
+    return decision, TeamState(state.keys, heads, channel.in_flight, remembered)
 
 
 def act_at_random(
@@ -84,17 +78,6 @@ def act_at_random(
     actions, silence = spaces.at_random(agents.views, rng), Graph([], np.zeros_like(agents.sizes))
     weights, blank = np.zeros(len(actions), np.int8), np.zeros((len(actions), 0))
     return Decision(actions, weights, weights > 0, silence, blank), state
-
-
-def _held_weights(
-    values: torch.Tensor, state: TeamState, choose: EpsilonGreedy
-) -> tuple[np.ndarray, TeamState]:
-    """Heads sit for long, so a weight that is tried for one step shows nothing."""
-    new = 1 - choose.rng.random((len(values), 2))
-    drawn = np.where(state.drawn, state.drawn, new) if state.drawn.size else new
-    explores = drawn[:, 0] < max(choose.epsilon, _LEAST_EXPLORING)
-    weights = np.where(explores, np.ceil(NUM_WEIGHTS * drawn[:, 1]) - 1, greedy(values))
-    return weights.astype(np.int8), state._replace(drawn=drawn)
 
 
 def _election_weights(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lsc_rllib.learning.credit import with_cluster_credit
 from lsc_rllib.learning.exploration import greedy
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
@@ -44,6 +45,7 @@ class DQN(Objective):
         self, online: Model, target: Model, batch: Transitions, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         scale, network = self._reward_scale(online.network), online.network
+        paid = with_cluster_credit(network, batch)
         with torch.no_grad():
             after = batch.after.inputs(network, rng)
             by_target = by_online = target.values(after)
@@ -53,9 +55,9 @@ class DQN(Objective):
             targets, for_weights = backed_up(batch, following, scale, bool(self.hyper.mixer)), None
             if by_target.weights is not None and by_online.weights is not None:
                 following = pick(by_target.weights, greedy(by_online.weights))
-                for_weights = backed_up(self._for_weights(network, batch), following, scale, False)
+                for_weights = backed_up(paid, following, scale, teams=False)
         values = online.values(batch.now.inputs(network, rng))
-        return self._td_losses(online, values, batch.now, targets, for_weights)
+        return self._td_losses(online, values, paid.now, targets, for_weights)
 
     def get_state(self, with_experience: bool) -> dict[str, Any]:
         frames = self.replay.frames() if with_experience else []

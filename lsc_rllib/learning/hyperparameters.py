@@ -36,7 +36,6 @@ class Hyperparameters(Sizes):
     topology: Code | None = None
     aggregator: Code | None = None
     lossless: bool = False
-    cluster_credit: bool = False
     objective: Literal["dqn", "qlambda", "ppo"] = "dqn"
     mixer: Literal["vdn", "qmix"] | None = None
     lambda_: Fraction | None = None
@@ -113,6 +112,7 @@ class Hyperparameters(Sizes):
         fields |= dict.fromkeys(custom, "custom")
         if fields["topology"] == "none":
             fields |= {"offset_wavelength": None, "channel": None}
+        fields["cluster_credit"] = self.cluster_credit and (spaces.radios or spaces.head_costs)
         if self.lossless and (fields["topology"], fields["aggregator"]) == ("hierarchy", "sum"):
             fields["topology"] = "sums"
         elif fields["topology"] == "layers":  # The hierarchy, whatever `lossless` is.

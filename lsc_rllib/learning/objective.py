@@ -73,26 +73,6 @@ class Objective(ABC):
     def _reward_scale(self, network: TeamNetwork) -> float:
         return network.rewards.reward_scale(self.hyper.gamma) if network.rewards else 1
 
-    def _for_weights(self, network: TeamNetwork, batch: Transitions) -> Transitions:
-        """With the returns that the weight generator is paid.
-
-        A head's worth goes to its members. So where heads differ, an agent can be paid the mean of
-        its clusters' returns, less that of the rest of its team.
-        """
-        if not (self.hyper.cluster_credit and network.architecture.heads_differ):
-            return batch
-        agents, returns = batch.now.agents, batch.returns
-        up, *_ = network.wire(agents, network.neighbourhood(agents), batch.now.heads).rounds
-        members, clusters, _ = up.links.listed()
-        members, teams = up.senders[members], agents.rows[up.receivers]
-        sums, sizes = np.bincount(clusters, returns[members]), np.bincount(clusters)
-        # The batch's mean counts as one more teammate, since a cluster may be the whole team.
-        rest = np.bincount(teams, sums)[teams] - sums + returns.mean()
-        leads = sums / sizes - rest / (np.bincount(teams, sizes)[teams] - sizes + 1)
-        credit = np.bincount(members, leads[clusters], len(returns))
-        credit /= np.bincount(members, minlength=len(returns)).clip(1)
-        return batch._replace(returns=credit.astype(np.float32))
-
     def _value(self, model: Model, values: Values, steps: Steps, actions: np.ndarray) -> Tensor:
         """Of these actions, for each agent or with a mixer for each team. A critic ignores them."""
         network, agents = model.network, steps.agents

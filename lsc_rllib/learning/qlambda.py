@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lsc_rllib.compiled import compiled
+from lsc_rllib.learning.credit import with_cluster_credit
 from lsc_rllib.learning.exploration import greedy
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
@@ -95,13 +96,13 @@ class QLambda(Objective):
         after = online.values(batch.after.inputs(online.network, rng))
         following = self._value(online, after, batch.after, greedy(after.actions))
         scale, by_agent = self._reward_scale(online.network), {}
+        paid = with_cluster_credit(online.network, batch)
         if after.weights is not None:
-            paid = self._for_weights(online.network, batch)
             by_agent["weights"] = self._returns(paid, after.weights.amax(1), scale, teams=False)
         targets = self._returns(batch, following, scale, bool(self.hyper.mixer))
         if self.hyper.action_gap:
             targets -= self.hyper.action_gap * self._regrets(batch, after.actions)
-        return Minibatch(batch.now, targets, by_agent)
+        return Minibatch(paid.now, targets, by_agent)
 
     def _regrets(self, batch: Transitions, next_values: Tensor) -> Tensor:
         """How far each action was below the best, as valued for the step before; else 0.

@@ -15,20 +15,13 @@ class TeamState(NamedTuple):
     heads: np.ndarray = np.zeros(0, bool)  # [K]
     in_flight: InFlight = ()
     memory: np.ndarray = np.zeros((0, 0), np.float32)  # [K, 0] if there is none, or none yet.
-    drawn: np.ndarray = np.zeros((0, 0))  # [K, 2] for exploring, kept for life; or as `memory`.
 
     def of(self, agents: Agents) -> TeamState:
         """For the agents of a new step. One that was not there before starts blank."""
         if np.array_equal(keys := agents.keys, self.keys):
             return self
         rows = find(keys, self.keys)
-        return TeamState(
-            keys,
-            _rows(self.heads, rows),
-            self.in_flight,
-            _rows(self.memory, rows),
-            _rows(self.drawn, rows) if self.drawn.size else self.drawn,
-        )
+        return TeamState(keys, _rows(self.heads, rows), self.in_flight, _rows(self.memory, rows))
 
     def reset(self, rows: np.ndarray) -> TeamState:
         """With new episodes in `rows` [B] bool."""
@@ -36,11 +29,7 @@ class TeamState(NamedTuple):
             return self
         kept = ~rows[self.keys >> 32]
         return TeamState(
-            self.keys[kept],
-            self.heads[kept],
-            discard(self.in_flight, rows),
-            self.memory[kept],
-            self.drawn[kept] if self.drawn.size else self.drawn,
+            self.keys[kept], self.heads[kept], discard(self.in_flight, rows), self.memory[kept]
         )
 
 

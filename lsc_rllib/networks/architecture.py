@@ -54,6 +54,7 @@ class Sizes(Options):
     offset_wavelength: float | None = Field(default=None, ge=1e-9, le=1e9)
     channel: Channel = Channel()
     dueling: bool = False
+    cluster_credit: bool = False
     memory: bool = False
     normalize_observations: bool = False
     normalize_rewards: bool = False
@@ -80,9 +81,8 @@ class Architecture(Method, Sizes):
         return not self.elects or (self.topology == "sums" and perfect)
 
     @property
-    def heads_differ(self) -> bool:
-        """Whether some agents make better heads than others."""
-        return (self.spaces.radios or self.spaces.head_costs) and self.topology != "chain"
+    def credits_clusters(self) -> bool:
+        return self.cluster_credit and self.topology != "chain"
 
     @property
     def radius(self) -> float:

@@ -35,9 +35,26 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
     return Stack(nn.Linear(inputs, outputs), nn.ReLU())
 
 
-def q_head(inputs: int, hiddens: Sequence[int], outputs: int) -> nn.Sequential:
+def q_head(
+    inputs: int, hiddens: Sequence[int], outputs: int, last: type[nn.Linear] = nn.Linear
+) -> nn.Sequential:
     sizes = [inputs, *hiddens]
-    return nn.Sequential(*starmap(dense, pairwise(sizes)), nn.Linear(sizes[-1], outputs))
+    return nn.Sequential(*starmap(dense, pairwise(sizes)), last(sizes[-1], outputs))
+
+
+def dueling(outputs: Tensor, scale: float = 1) -> Tensor:
+    """From a value and advantages (Wang et al., 2016) to action values."""
+    return torch.add(outputs[:, :1], outputs[:, 1:] - outputs[:, 1:].mean(1, True), alpha=scale)
+
+
+class FineDueling(nn.Linear):
+    """For advantages so small that a plain layer's every step of learning would drown them."""
+
+    def __init__(self, inputs: int, choices: int) -> None:
+        super().__init__(inputs, 1 + choices)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return dueling(super().forward(values), 0.03)
 
 
 class Normal(nn.Module):

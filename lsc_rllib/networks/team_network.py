@@ -16,7 +16,7 @@ from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.channel import ChannelState, InFlight
 from lsc_rllib.networks.exchange import AGGREGATORS, Custom, Exchange, Nodes
 from lsc_rllib.networks.features import Features
-from lsc_rllib.networks.layers import Encoder, Normal, q_head
+from lsc_rllib.networks.layers import Encoder, FineDueling, Normal, dueling, q_head
 from lsc_rllib.networks.memory import Past
 from lsc_rllib.networks.mixers import VALUE_HEADS
 from lsc_rllib.networks.normalizers import Normalizer
@@ -113,10 +113,13 @@ class TeamNetwork(nn.Module):
         self.rewards = Normalizer(1) if arch.normalize_rewards else None
         self.generator = None
         if arch.elects and arch.weights == "learned":
-            size = arch.weight_embedding_size
+            size, last = (
+                arch.weight_embedding_size,
+                FineDueling if arch.credits_clusters else nn.Linear,
+            )
             self.generator = nn.Sequential(
                 Encoder(parts.get("encoder", arch.encoder), arch.spaces, size, arch.layer_norm),
-                q_head(size, arch.weight_hiddens, NUM_WEIGHTS),
+                q_head(size, arch.weight_hiddens, NUM_WEIGHTS, last),
             )
         if arch.weights == "fixed":
             self.register_buffer("salt", torch.randint(2**31, (1,)))
@@ -137,7 +140,7 @@ class TeamNetwork(nn.Module):
     def action_values(self, hidden: Tensor, views: np.ndarray) -> Tensor:
         values, spaces = self.head(hidden), self.architecture.spaces
         if self.architecture.dueling:
-            values = values[:, :1] + values[:, 1:] - values[:, 1:].mean(1, keepdim=True)
+            values = dueling(values)
         if spaces.masked:
             forbidden = index(views[:, -spaces.actions :] == 0, values)
             if spaces.continuous:  # They are another role's.

@@ -84,7 +84,7 @@ class LSCPolicy(TorchPolicyV2):
         rng = self._streams.get("exploration", self.global_timestep)
         how: dict[str, Any] = {"rng": rng}
         if explore:
-            how |= {"epsilon": self.epsilon, "holds": self.hyper.cluster_credit}
+            how["epsilon"] = self.epsilon
             how["temperature"] = self.hyper.temperature_at(self.global_timestep)
         decision, (state,) = self._actor({"obs": agents, "explore": how}, [state])
         return decision, state

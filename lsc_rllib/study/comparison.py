@@ -13,7 +13,7 @@ from lsc_rllib.files import write_together
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.plugin.trials import Trial, run_trials
 from lsc_rllib.report.ranking import Study, check_measure
-from lsc_rllib.report.results import FOLDER, Result, read_results
+from lsc_rllib.report.results import FOLDER, GAME_KEYS, Result, read_results
 from lsc_rllib.report.tables import csv_files
 from lsc_rllib.study.grid import Job, jobs_of
 from lsc_rllib.study.runs import run
@@ -93,14 +93,20 @@ def _retire_failures(wanted: Sequence[Result], out: Path) -> None:
     def kind(result: Result) -> str:
         return json.dumps(result.settings, sort_keys=True)
 
+    def roughly(result: Result) -> str:
+        """Code that broke at once could not be surveyed, and so had other defaults."""
+        return str([result.seed, *(result.settings.get(key) for key in ("method", *GAME_KEYS))])
+
     stored, again = read_results(out).values(), {(kind(each), each.seed) for each in wanted}
     survivors = {(kind(each), *each.code.items()) for each in stored if each.measures}
-    for result in stored:
-        if not result.measures and (kind(result), result.seed) in again:
-            if (kind(result), *result.code.items()) in survivors:
+    codes = {roughly(each): each.code for each in wanted}
+    for result in (each for each in stored if not each.measures):
+        repeated = (kind(result), result.seed) in again
+        if (kind(result), *result.code.items()) in survivors:
+            if repeated:
                 result.model_copy(update={"error": None}).save(out)
-            else:
-                result.file(out).unlink(missing_ok=True)
+        elif repeated or codes.get(roughly(result), result.code) != result.code:
+            result.file(out).unlink(missing_ok=True)
 
 
 def _write_report(study: Study, out: Path) -> None:

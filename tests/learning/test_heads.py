@@ -39,16 +39,6 @@ def test_a_head_pays_its_cost_and_the_cheap_one_learns_to_stand(method, best):
     assert result["return"] == 0 if best else -6 < result["return"] < -2
 
 
-def test_an_explored_weight_is_kept_for_the_episode(build):
-    algo = build(env_config={"team_size": 8, "gateways": 0.5}, epsilon_curve=[[0, 1]])
-    algo.train()
-    replay = algo.objectives["default_policy"].replay
-    now = replay.transitions(replay.known()).now
-    later = now.shifted(1)
-    assert (now.weights == now.weights[later])[later >= 0].all()
-    assert {*now.weights} == {0, 1, 2}
-
-
 def test_radios_and_costs_pass_through_pettingzoos_interface(build):
     def wrapped():
         return BaseParallelWrapper(make_env("beacon", team_size=10, gateways=0.3, mains=0.5))
