@@ -82,6 +82,7 @@ class LSCConfig(AlgorithmConfig):
         self.info_measures: list[str] | None = None
         self._asked: dict[str, Any] = {}  # From `freeze` until set-up: what the user gave.
         self._conditions: dict[str, Any] = {}  # In evaluation: what it changes of each network.
+        self._first_worker = 0  # In evaluation: its environments are numbered after training's.
         self._differs = False  # In evaluation: whether it changes anything.
 
         self.enable_rl_module_and_learner = False
@@ -214,6 +215,7 @@ class LSCConfig(AlgorithmConfig):
         own._conditions = {
             k: overrides[k] for k in overrides.keys() & {"channel", "cluster_radius"}
         }
+        own._first_worker = self.num_env_runners + 1
         own._differs = own.evaluation_config != {"explore": False}
         return AlgorithmConfig.get_evaluation_config_object(own)
 

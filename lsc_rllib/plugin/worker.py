@@ -30,7 +30,10 @@ class LockstepWorker(RolloutWorker):
     def __init__(self, *, env_creator: Callable[[Any], Any], config: Any, **kwargs: Any) -> None:
         def open_env(context: Any) -> TeamEnv:
             opened = None if config.in_evaluation else OPENED.get()
-            return opened or TeamEnv(config, env_creator, context)
+            index = context.worker_index + config._first_worker
+            return opened or TeamEnv(
+                config, env_creator, context.copy_with_overrides(worker_index=index)
+            )
 
         try:
             super().__init__(env_creator=open_env, config=config, **kwargs)

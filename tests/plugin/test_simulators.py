@@ -54,6 +54,13 @@ def test_a_run_and_its_tests_open_only_the_copies_asked_for(build, licensed, tmp
     assert (Licensed.made[2:], Licensed.open) == ([(0, 0), (0, 1), (0, 0)], set())
 
 
+def test_evaluations_own_copies_are_numbered_after_trainings(build, licensed):
+    algo = build(**licensed, evaluation_interval=1, evaluation_duration=1)
+    algo.train()
+    algo.stop()
+    assert (Licensed.made, Licensed.open) == ([(0, 0), (0, 1), (1, 0)], set())
+
+
 def test_saving_often_changes_nothing_that_is_learned(build, licensed, tmp_path):
     for seconds in (0, 99):
         algo = build(**licensed)
