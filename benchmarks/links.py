@@ -1,4 +1,4 @@
-"""What a limit on links costs at 1,024 agents, for teams that were trained at 64.
+"""What a limit on links costs for teams that were trained with 64 agents.
 
 Give it the folders of runs, or other teams. It reports the mean and range over them.
 """
@@ -12,10 +12,11 @@ import lsc_rllib
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("teams", nargs="+")
 parser.add_argument("--map-size", type=int, default=160, help="160 keeps the density of 64 on 40")
+parser.add_argument("--team-size", type=int, default=1024)
 parser.add_argument("--episodes", type=int, default=16)
 parser.add_argument("--limits", type=int, nargs="+", default=[0, 16], help="0 for none")
 args = parser.parse_args()
-game = {"episodes": args.episodes, "env_config": {"team_size": 1024, "map_size": args.map_size}}
+game = {"episodes": args.episodes, "env_config": {"team_size": args.team_size, "map_size": args.map_size}}
 
 for limit in args.limits:
     channel = {"max_links": limit or None}

@@ -18,6 +18,7 @@ FIGHTERS = {  # These have the stock fighter's spaces, so they can be opponents.
 SHIPPED = {
     "lsc-large": "lsc for battle_large_perception",
     "lsc-small": "lsc for battle_small_perception",
+    **{f"lsc-{task}": f"lsc for {task}" for task in ("junction", "prey", "spread")},
     **FIGHTERS,
 }
 _FOLDER = Path(__file__).parent.parent / "teams"

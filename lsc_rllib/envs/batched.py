@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lsc_rllib.envs.game import rewards_of
-from lsc_rllib.envs.games import Outside, costs_of
-from lsc_rllib.envs.roster import Roster
+from lsc_rllib.envs.outside import Outside
+from lsc_rllib.envs.roster import Roster, costs_of, rewards_of
 from lsc_rllib.envs.spaces import COST_KEY, MASK_KEY, RADIO_KEY, each_of
 from lsc_rllib.envs.world import Agents, Step
 

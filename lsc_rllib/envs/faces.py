@@ -72,19 +72,21 @@ class Gymnasium(Face):
         return seen, self._infos(info)
 
     def step(self, actions: dict[Any, Any]) -> tuple[Any, ...]:
-        acted, given = self.agents, actions
+        acted, own = self.agents, self._actions
         if self._tuples:  # One that has finished still needs an action.
-            given: Any = tuple(  # type: ignore[no-redef]
-                [actions[a] if a in actions else self._actions[a].sample() for a in self._actions]
-            )
-        seen, paid, ended, cut, info = self._env.step(given)
+            answer = self._env.step(tuple(actions[a] if a in actions else own[a].sample() for a in own))
+        else:
+            answer = self._env.step(actions)
+        seen, paid, ended, cut, info = answer
         seen = self._named(seen, "observation")
-        paid = self._named(paid, "reward") if _is_each(paid) else _all(acted, paid / len(acted))
-        ended = self._named(ended, "flag") if _is_each(ended) else _all(acted, ended)
-        cut = self._named(cut, "flag") if _is_each(cut) else _all(acted, cut)
+        paid = self._each(paid if _is_each(paid) else paid / len(acted), "reward")
+        ended, cut = self._each(ended, "flag"), self._each(cut, "flag")
         going = acted if self._tuples else seen
         self.agents = [agent for agent in going if not (ended.get(agent) or cut.get(agent))]
         return seen, paid, ended, cut, self._infos(info)
+
+    def _each(self, value: Any, kind: str) -> Any:
+        return self._named(value, kind) if _is_each(value) else dict.fromkeys(self.agents, value)
 
     def _named(self, values: Any, kind: str) -> Any:
         if isinstance(values, dict):
@@ -152,6 +154,3 @@ def _by_agent(space: Any) -> dict[Any, Space]:
 
 def _is_each(value: Any) -> bool:
     return isinstance(value, list | tuple | dict) or (type(value) is np.ndarray and value.ndim > 0)
-
-
-_all = dict.fromkeys

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsc_rllib.envs.roster import numbers
+from lsc_rllib.envs.roster import rewards_of
 from lsc_rllib.envs.world import Late, Names
 
 
@@ -86,7 +86,3 @@ class Game:
             places = [index for index, agent in enumerate(names) if agent in agents]
             ids = [index + len(names) * self._lives.get(names[index], 0) for index in places]
             self.living.append(Living([names[index] for index in places], ids))
-
-
-def rewards_of(paid: Any, agents: Any) -> np.ndarray:
-    return numbers("got the reward", paid, agents, 1, np.float32)[:, 0]

@@ -59,10 +59,18 @@ class Roster(NamedTuple):
 
     def places(self, positions: Any, agents: Sequence[Hashable]) -> np.ndarray:
         """[N, dimensions], checked."""
-        return numbers("has position", positions, agents, self.dimensions, np.float64)
+        return _numbers("has position", positions, agents, self.dimensions, np.float64)
 
 
-def numbers(verb: str, values: Any, agents: Sequence[Hashable], size: int, dtype: Any) -> Any:
+def rewards_of(paid: Any, agents: Sequence[Hashable]) -> np.ndarray:
+    return _numbers("got the reward", paid, agents, 1, np.float32)[:, 0]
+
+
+def costs_of(costs: Any, agents: Sequence[Hashable]) -> np.ndarray:
+    return _numbers(f"has the {COST_KEY}", costs, agents, 1, np.float32)[:, 0]
+
+
+def _numbers(verb: str, values: Any, agents: Sequence[Hashable], size: int, dtype: Any) -> Any:
     """[N, size] from each agent's. They are looked at one by one only if that fails."""
     if (array := _finite(values, (len(agents), size), dtype)) is not None:
         return array

@@ -87,9 +87,8 @@ class Spaces(Options):
                 f"LSC takes observations of up to {_MOST_VALUES:,} values and up to "
                 f"{_MOST_ACTIONS:,} actions, not {values:,} and {self.actions:,}"
             )
-        if (parts := self.parts) and not sum(parts) == self.actions <= len(parts) * max(parts) <= (
-            _MOST_ACTIONS
-        ):
+        parts = self.parts
+        if parts and (sum(parts) != self.actions or len(parts) * max(parts) > _MOST_ACTIONS):
             raise ValueError(f"An action's numbers may have {_MOST_ACTIONS:,} choices in all")
         side = self.shape[0] if self.round_view else 0
         if side and (self.shape[:-1] != (side, side) or side % 2 == 0):

@@ -55,9 +55,8 @@ class Spread(Worlds):
         self._speeds[running] = _KEPT_SPEED * speeds + _TICK * forces
 
         uncovered = np.linalg.norm(_offsets(own, self.goals[running]), axis=3).min(axis=1).sum(1)
-        collisions = ((np.linalg.norm(_offsets(own, own), axis=3) < _DIAMETER) & self._others).sum(
-            2
-        )
+        touching = np.linalg.norm(_offsets(own, own), axis=3) < _DIAMETER
+        collisions = (touching & self._others).sum(2)
         return Step([(-(uncovered[:, None] + collisions) / 2).ravel().astype(np.float32)])
 
     def idle(self, team: int) -> int:

@@ -101,10 +101,8 @@ class Rollout:
         envs, turns = self.envs, []
         for policy in dict.fromkeys(self.policies[team, envs.running]):
             worlds = envs.running & (self.policies[team] == policy)
-            agents, state = (
-                envs.worlds.observe(team, worlds),
-                self._states[team, policy].reset(fresh),
-            )
+            agents = envs.worlds.observe(team, worlds)
+            state = self._states[team, policy].reset(fresh)
             decision, self._states[team, policy] = self._actor(policy)(agents, state, envs.rng)
             turns.append(self._turn(team, policy, worlds, agents, decision))
         return turns
@@ -123,9 +121,9 @@ class Rollout:
         for team, id, time, reward, world in late:
             if team == turn.team and turn.worlds[world]:
                 self.tallies[team].returns[world] += reward
-                rows += [(self._episodes[team, world], time, id, times[world] - time, reward)] * (
-                    time >= 0
-                )
+                if time >= 0:
+                    episode = self._episodes[team, world]
+                    rows.append((episode, time, id, times[world] - time, reward))
         return frames._replace(late=np.array(rows, LATE)) if rows else frames
 
     def _last_looks(self, turn: Turn, step: Step) -> Iterator[Turn]:

@@ -109,18 +109,13 @@ class LSC(Run):
 
     def _current_objectives(self) -> dict[str, Objective]:
         """One for each policy that is trained, which `add_policy` and the like can change."""
-        ids, losses = (
-            self._trained(),
-            {"action_loss": self.action_loss, "weight_loss": self.weight_loss},
-        )
+        ids = self._trained()
+        losses = {"action_loss": self.action_loss, "weight_loss": self.weight_loss}
         for id in (id for id in ids if id not in self.objectives):
             policy = self.get_policy(id)
-            policy.objective = _OBJECTIVES[policy.hyper.objective](
-                policy.hyper, losses, 1 / len(ids), policy.architecture.lookback
-            )
-            self._losses[id] = dict.fromkeys(
-                [*losses, *["policy_loss"] * policy.architecture.stochastic], nan
-            )
+            kind, arch = _OBJECTIVES[policy.hyper.objective], policy.architecture
+            policy.objective = kind(policy.hyper, losses, 1 / len(ids), arch.lookback)
+            self._losses[id] = dict.fromkeys([*losses, *["policy_loss"] * arch.stochastic], nan)
         self.objectives = {id: self.get_policy(id).objective for id in ids}
         return self.objectives
 

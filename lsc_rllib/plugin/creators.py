@@ -42,9 +42,7 @@ def is_known(name: str) -> bool:
     module, _, id = name.rpartition(":")
     if (package := package_of(id)) and module in ("", package):
         return True
-    return any(name in each for each in (pettingzoo.parallel_registry, gymnasium.registry)) or (
-        is_registered(name)
-    )
+    return is_registered(name) or name in pettingzoo.parallel_registry or name in gymnasium.registry
 
 
 def package_of(id: str) -> str | None:

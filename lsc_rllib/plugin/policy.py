@@ -176,17 +176,13 @@ class LSCPolicy(TorchPolicyV2):
             self.architecture = self.architecture.under(offset_wavelength=wavelength)
         self.architecture.check_same_network(saved["architecture"])
         for model in (self.model, self.target_model, self._stand_in):
-            model.network.architecture, model.network.trunk.wavelength = (
-                self.architecture,
-                self.architecture.offset_wavelength,
-            )
-        self.role["architecture"] = self.role["architecture"] | {
-            "offset_wavelength": self.architecture.offset_wavelength
-        }
+            model.network.architecture = self.architecture
+            model.network.trunk.wavelength = self.architecture.offset_wavelength
+        offsets = {"offset_wavelength": self.architecture.offset_wavelength}
+        self.role["architecture"] = self.role["architecture"] | offsets
         state = upgrade_policy(_own_optimizer(state), [*dict(self.model.named_parameters())])
-        del state[
-            "policy_spec"
-        ]  # RLlib would swap in the saved config, with its `explore` and `lr`.
+        # RLlib would swap in the saved config, with its `explore` and `lr`.
+        del state["policy_spec"]
         super().set_state(state)
         self.num_grad_updates: int = state["num_grad_updates"]
         weights = {name: torch.tensor(array) for name, array in state["target_weights"].items()}

@@ -173,11 +173,8 @@ def _role(
     id: str, config: Any, env: TeamEnv, plays: list[str], start: Team | None, share: float
 ) -> dict:
     """The policy's `custom_model_config`."""
-    hyper, saved, teams = (
-        config.hyperparameters(),
-        config.model["custom_model_config"],
-        plays or env.teams,
-    )
+    hyper, saved = config.hyperparameters(), config.model["custom_model_config"]
+    teams = plays or env.teams
     spaces = {env.teams[team] for team in teams}
     for team in plays if hyper.objective != "ppo" and not (start and not share) else ():
         if env.teams[team].continuous:
@@ -196,14 +193,8 @@ def _role(
         architecture = start.network.architecture
     elif len(spaces) == 1:
         _, method, own = find_method(config.method)
-        architecture = hyper.architecture(
-            method,
-            spaces.pop(),
-            own,
-            env.state_size
-            if hyper.mixer and (hyper.mixer == "qmix" or hyper.objective == "ppo")
-            else 0,
-        )
+        mixes = hyper.mixer == "qmix" or (hyper.mixer and hyper.objective == "ppo")
+        architecture = hyper.architecture(method, spaces.pop(), own, env.state_size if mixes else 0)
         if start:
             architecture.check_same_network(start.network.architecture.model_dump())
     else:

@@ -152,20 +152,8 @@ def _gif(frames: Frames, path: Path, fps: float) -> None:
 
 
 def _mp4(frames: Frames, path: Path, fps: float) -> None:
-    command = [
-        "ffmpeg",
-        "-v",
-        "error",
-        "-f",
-        "image2pipe",
-        "-c:v",
-        "ppm",
-        "-r",
-        str(fps),
-        "-i",
-        "-",
-    ]
-    command += ["-pix_fmt", "yuv420p", f"file:{path}"]
+    command = ["ffmpeg", "-v", "error", "-f", "image2pipe", "-c:v", "ppm", "-r", str(fps)]
+    command += ["-i", "-", "-pix_fmt", "yuv420p", f"file:{path}"]
     with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
         for frame in frames:
             frame.save(ffmpeg.stdin, "PPM")  # type: ignore[arg-type]

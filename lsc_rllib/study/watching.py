@@ -83,10 +83,8 @@ def record(match: Match, steps: int) -> list[Scene]:
         }
         own, landmarks = teams.pop(match.side), worlds.landmarks(0)
         decision = match.step().decision
-        graph, links = (
-            decision.graph,
-            np.concatenate([np.zeros((0, 2), int), *map(_pairs, decision.graph.rounds)]),
-        )
+        graph = decision.graph
+        links = np.concatenate([np.zeros((0, 2), int), *map(_pairs, graph.rounds)])
         links = np.unique(np.sort(links), axis=0)
         between_heads = np.isin(links, graph.heads).all(axis=1)
         kinds = (
@@ -94,18 +92,8 @@ def record(match: Match, steps: int) -> list[Scene]:
             for each in (links[~between_heads], links[between_heads])
         )
         messages = int(graph.load(len(own)).sum())
-        scenes.append(
-            Scene(
-                own,
-                decision.weights,
-                graph.heads,
-                next(kinds),
-                next(kinds),
-                messages,
-                teams,
-                landmarks,
-            )
-        )
+        scene = own, decision.weights, graph.heads, next(kinds), next(kinds), messages
+        scenes.append(Scene(*scene, teams, landmarks))
     return scenes
 
 
