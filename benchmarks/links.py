@@ -16,7 +16,10 @@ parser.add_argument("--team-size", type=int, default=1024)
 parser.add_argument("--episodes", type=int, default=16)
 parser.add_argument("--limits", type=int, nargs="+", default=[0, 16], help="0 for none")
 args = parser.parse_args()
-game = {"episodes": args.episodes, "env_config": {"team_size": args.team_size, "map_size": args.map_size}}
+game = {
+    "episodes": args.episodes,
+    "env_config": {"team_size": args.team_size, "map_size": args.map_size},
+}
 
 for limit in args.limits:
     channel = {"max_links": limit or None}

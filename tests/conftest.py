@@ -51,3 +51,18 @@ def build():
     yield build
     for algo in built:
         algo.stop()
+
+
+@pytest.fixture
+def cluster():
+    """Two nodes of one CPU each."""
+    import ray
+    from ray.cluster_utils import Cluster
+
+    ray.shutdown()
+    cluster = Cluster()
+    cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
+    cluster.add_node(num_cpus=1, resources={"second": 1}, node_ip_address="127.0.0.1")
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()

@@ -74,7 +74,9 @@ class Gymnasium(Face):
     def step(self, actions: dict[Any, Any]) -> tuple[Any, ...]:
         acted, own = self.agents, self._actions
         if self._tuples:  # One that has finished still needs an action.
-            answer = self._env.step(tuple(actions[a] if a in actions else own[a].sample() for a in own))
+            answer = self._env.step(
+                tuple(actions[a] if a in actions else own[a].sample() for a in own)
+            )
         else:
             answer = self._env.step(actions)
         seen, paid, ended, cut, info = answer

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from lsc_rllib.envs.game import Game, Living
-from lsc_rllib.envs.infos import InfoTally
-from lsc_rllib.envs.roster import Roster, costs_of, rewards_of
 from lsc_rllib.envs.outside import Outside
+from lsc_rllib.envs.roster import Roster, costs_of, rewards_of
 from lsc_rllib.envs.spaces import COST_KEY, MASK_KEY, RADIO_KEY, each_of
-from lsc_rllib.envs.world import Agents, Step, Worlds
+from lsc_rllib.envs.world import Agents, Step
 
 _NOBODY = Living([], [])
 

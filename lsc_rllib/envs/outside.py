@@ -48,5 +48,3 @@ class Outside(Worlds):
         if not np.isfinite(states).all():
             raise ValueError("The environment's state holds NaN or infinity.")
         return states.reshape(worlds, states.size // worlds)
-
-

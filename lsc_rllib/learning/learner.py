@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
+from lsc_rllib.learning.mesh import Mesh
 from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
 from lsc_rllib.networks.normalizers import Normalizer
 from lsc_rllib.networks.team_network import TeamNetwork
@@ -27,6 +28,7 @@ class Learner:
     def __init__(
         self, online: TeamNetwork, target: TeamNetwork, optimizer: torch.optim.Optimizer
     ) -> None:
+        self.mesh: Mesh | None = None  # While it learns with others.
         self._online, self._target, self._optimizer = online, target, optimizer
         # Listed once: walking the modules costs more than a small update's arithmetic.
         self._parameters: list[Tensor] = [*online.parameters()]
@@ -44,18 +46,25 @@ class Learner:
         if not all(map(isfinite, stats.values())):
             raise FloatingPointError(f"Training has diverged ({stats}). Try a lower lr.")
 
-        torch.autograd.backward([*losses.values()])
+        try:
+            torch.autograd.backward([*losses.values()])
+            if self.mesh:
+                self.mesh.average(self._parameters, bool(losses))
+            self._descend(hyper, steps)
+        finally:
+            for parameter in self._parameters:
+                parameter.grad = None
+        return stats
+
+    def _descend(self, hyper: Hyperparameters, steps: int) -> None:
         for group in self._optimizer.param_groups:
             group["lr"] = hyper.lr_at(steps)
             if hyper.grad_clip:  # Apart, or one loss would scale the other's gradient.
                 clip(group["params"], hyper.grad_clip)
         step(self._optimizer, self._matrices if hyper.muon else [])
-        for parameter in self._parameters:
-            parameter.grad = None
         with torch.no_grad():
             if hyper.objective == "dqn":
                 torch._foreach_lerp_(self._targets, self._parameters, hyper.tau)  # Eq. 4
-        return stats
 
     def observe(self, frames: Frames, hyper: Hyperparameters) -> None:
         """Bring the normalisers up to date."""
@@ -71,7 +80,7 @@ class Learner:
             network.get_submodule("value_head.overview.normalizer").update(
                 frames.context[some, -size:]
             )  # type: ignore[operator]
-        self._copy_buffers()
+        self.copy_buffers()
 
     def is_sound(self) -> bool:
         return all(each.isfinite().all() for each in self._parameters)
@@ -83,8 +92,8 @@ class Learner:
             return compute()
         finally:
             self._online.eval()
-            self._copy_buffers()
+            self.copy_buffers()
 
-    def _copy_buffers(self) -> None:
+    def copy_buffers(self) -> None:
         for ours, target in zip(self._online.buffers(), self._target.buffers(), strict=True):
             target.copy_(ours)

@@ -42,6 +42,7 @@ class Objective(ABC):
     """It keeps experience, and says how much learning that has paid for."""
 
     lags = True  # Whether it may learn from one round while the next is sampled.
+    steps = 0  # The run's, over all learners.
     lost = 0  # Steps that it held before a restore, until they are sampled again.
 
     def __init__(

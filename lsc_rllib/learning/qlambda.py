@@ -64,7 +64,7 @@ class QLambda(Objective):
         self, online: Model, target: Model, batch: Minibatch, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         values = online.values(batch.now.inputs(online.network, rng))
-        weights, optimism = batch.by_agent.get("weights"), self.hyper.optimism_at(self._collected)
+        weights, optimism = batch.by_agent.get("weights"), self.hyper.optimism_at(self.steps)
         return self._td_losses(online, values, batch.now, batch.targets, weights, optimism)
 
     def get_state(self, with_experience: bool) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """LSC as an RLlib algorithm: the paper's Algorithm 1, and its two losses."""
 
+from contextlib import nullcontext
 from math import nan
 from typing import Any
 
@@ -7,17 +8,13 @@ from ray.rllib.utils import metrics
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from lsc_rllib.learning.dqn import DQN
-from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.measures import summarise
-from lsc_rllib.learning.objective import TD, Objective
-from lsc_rllib.learning.ppo import PPO
-from lsc_rllib.learning.qlambda import QLambda
+from lsc_rllib.learning.objective import TD, Losses, Objective
+from lsc_rllib.plugin import updates
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.run import Run
 
-_OBJECTIVES: dict[str, type[Objective]] = {"dqn": DQN, "qlambda": QLambda, "ppo": PPO}
 _REFILL = 50  # Times the wait before learning starts, at most.
 
 
@@ -40,47 +37,42 @@ class LSC(Run):
     def get_default_policy_class(cls, config: LSCConfig) -> type[LSCPolicy]:
         return LSCPolicy
 
+    @property
+    def losses(self) -> Losses:
+        return {"action_loss": self.action_loss, "weight_loss": self.weight_loss}
+
     def training_step(self) -> dict[str, Any]:
         """Sample, and meanwhile make the updates that the last round's samples paid for."""
-        objectives, counters = self._current_objectives(), self._counters
+        objectives = self._current_objectives()
         if lost := max((each.lost for each in objectives.values()), default=0):
             self._refill(min(lost, self.steps))
-
-        if not all(each.lags for each in objectives.values()):
-            self._learn()
         policies = [*map(self.get_policy, objectives)]
-        with self._overlap.learning(self._learn, policies), self._timers[metrics.SAMPLE_TIMER]:
-            batches = self._sample()
-
-        for steps, experience in batches:
-            counters[metrics.NUM_ENV_STEPS_SAMPLED] += steps
-            for id, frames in experience.items():
-                counters[metrics.NUM_AGENT_STEPS_SAMPLED] += frames.agent_steps
-                if self._rivalry and not self._rivalry.cleared:
-                    self._rivalry.see(frames.rewards, frames.sizes)
-                if id in objectives:
-                    self.get_policy(id).learner.observe(frames, objectives[id].hyper)
-                    objectives[id].take(frames, steps)
-
+        with (
+            self._learners.round([*objectives], self._counters) if self._learners else nullcontext()
+        ):
+            if not all(each.lags for each in objectives.values()):
+                self._learn()
+            with self._overlap.learning(self._learn, policies), self._timers[metrics.SAMPLE_TIMER]:
+                batches = self._sample()
+        for id, frames in (pair for _, experience in batches for pair in experience.items()):
+            if self._rivalry and not self._rivalry.cleared:
+                self._rivalry.see(frames.rewards, frames.sizes)
+            if id in objectives:
+                self.get_policy(id).learner.observe(frames, objectives[id].hyper)
+        updates.take(objectives, batches, self._counters)
         self.env_runner.set_global_vars({"timestep": self.steps})
         return {id: {"learner_stats": self._stats(id)} for id in objectives}
 
-    def _sample(self) -> list[tuple[int, dict[str, Frames]]]:
+    def _sample(self) -> list[updates.Experience]:
         with self.may_stop():
             return self.sampling.round()
 
     def _learn(self) -> None:
         with self._timers[metrics.LEARN_ON_BATCH_TIMER]:
-            for id, objective in self.objectives.items():
-                policy, updates = self.get_policy(id), []
-                for batch in objective.batches(policy.model, self.env_runner.stream("replay")):
-                    updates.append(policy.learn_on_batch(batch))
-                    self._counters[metrics.NUM_ENV_STEPS_TRAINED] += len(batch.now.times)
-                    self._counters[metrics.NUM_AGENT_STEPS_TRAINED] += len(batch.now.actions)
-                if updates:
-                    self._losses[id] |= summarise(
-                        updates, [key for key in self._losses[id] if key in updates[0]]
-                    )
+            made = updates.learn(self.env_runner, self.objectives, self._counters)
+        for id, losses in made.items():
+            if losses:
+                self._losses[id] |= summarise(losses, [*self._losses[id].keys() & losses[0]])
 
     def _stats(self, id: str) -> dict[str, float]:
         policy = self.get_policy(id)
@@ -110,13 +102,10 @@ class LSC(Run):
     def _current_objectives(self) -> dict[str, Objective]:
         """One for each policy that is trained, which `add_policy` and the like can change."""
         ids = self._trained()
-        losses = {"action_loss": self.action_loss, "weight_loss": self.weight_loss}
         for id in (id for id in ids if id not in self.objectives):
-            policy = self.get_policy(id)
-            kind, arch = _OBJECTIVES[policy.hyper.objective], policy.architecture
-            policy.objective = kind(policy.hyper, losses, 1 / len(ids), arch.lookback)
-            self._losses[id] = dict.fromkeys([*losses, *["policy_loss"] * arch.stochastic], nan)
-        self.objectives = {id: self.get_policy(id).objective for id in ids}
+            ppo = self.get_policy(id).architecture.stochastic
+            self._losses[id] = dict.fromkeys([*self.losses, *["policy_loss"] * ppo], nan)
+        self.objectives = updates.objectives_for(self.env_runner, ids, self.losses, self.objectives)
         return self.objectives
 
 

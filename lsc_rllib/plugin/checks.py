@@ -48,8 +48,7 @@ _BATCHES = "Use train_batch_size and replay_ratio."
 _ADVICE = {
     "enable_rl_module_and_learner": _OLD_STACK,
     "enable_env_runner_and_connector_v2": _OLD_STACK,
-    "num_learners": _OLD_STACK,
-    "num_gpus_per_learner": "Use num_gpus.",
+    "num_gpus_per_learner": "Use num_gpus, and num_gpus_per_env_runner for the other learners.",
     "_rl_module_spec": _SIZES,
     "_model_config": _SIZES,
     "_train_batch_size_per_learner": _BATCHES,
@@ -96,6 +95,7 @@ class _Runners(Options):
     model_config = ConfigDict(strict=True)
 
     num_env_runners: NonNegativeInt
+    num_learners: int = Field(ge=0, le=1024)
     evaluation_num_env_runners: NonNegativeInt
     num_cpus_per_env_runner: NonNegativeFloat
     num_gpus_per_env_runner: NonNegativeFloat

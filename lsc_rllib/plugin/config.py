@@ -107,7 +107,7 @@ class LSCConfig(AlgorithmConfig):
         if key in Hyperparameters.model_fields:
             return self.hyperparameters().settings()[key]
         if key == "num_cpus_for_main_process":
-            return learner_cpus(self.runner_resources()["CPU"])
+            return 1 if self.num_learners > 1 else learner_cpus(self.runner_resources()["CPU"])
         raise AttributeError(f"{type(self).__name__} has no setting {key!r}.")
 
     def hyperparameters(self) -> Hyperparameters:
@@ -140,9 +140,14 @@ class LSCConfig(AlgorithmConfig):
             given["policies"] = {id: without(s.config, "model") for id, s in specs.items()}
         return given
 
+    @property
+    def remote_workers(self) -> int:
+        """Each learner but the first is one."""
+        return max(self.num_env_runners, self.num_learners - 1)
+
     def runner_resources(self) -> dict[str, float]:
         """What the remote workers take in all."""
-        runners = self.num_env_runners + self.evaluation_num_env_runners
+        runners = self.remote_workers + self.evaluation_num_env_runners
         each = {"CPU": self.num_cpus_per_env_runner, "GPU": self.num_gpus_per_env_runner}
         each |= self.custom_resources_per_env_runner
         return {name: runners * amount for name, amount in each.items()}
@@ -191,6 +196,9 @@ class LSCConfig(AlgorithmConfig):
         check_settings(self, type(self)())
         if check_teams(self.teams) and self.team_fn:
             raise ValueError("teams and team_fn both say who is on which side. Set only one.")
+        beside = self.num_env_runners not in (0, self.num_learners - 1) and not self.in_evaluation
+        if self.num_learners > 1 and beside:
+            raise ValueError("Each of num_learners samples for itself. Leave num_env_runners out.")
         if self.env is None:
             raise ValueError(f"No env is set. Choose from: {', '.join(ENVIRONMENTS)}.")
         if is_built_in(self.env):
@@ -260,6 +268,8 @@ class LSCConfig(AlgorithmConfig):
         """A checkpoint's settings, less the GPUs and the RLlib keys that this machine lacks."""
         fitted = stored_settings({k: saved[k] for k in saved.keys() & {*vars(self), *_DERIVED}})
         fitted["model"] = self.model | {"custom_model": saved["model"]["custom_model"]}
+        if saved.get("num_learners", 0) > 1:
+            fitted["num_env_runners"] = 0
         if not torch.cuda.is_available():
             fitted |= {"num_gpus": 0, "num_gpus_per_env_runner": 0}
         return fitted

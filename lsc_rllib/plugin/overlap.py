@@ -24,7 +24,8 @@ class Overlap:
         ours = not any(each.custom for each in architectures)
         local = bool(cores > 1 and light and ours and not config.num_env_runners)
         torch.set_num_threads(cores - local)
-        self._thread = ThreadPoolExecutor(1) if local or config.num_env_runners else None
+        waits = config.num_env_runners and config.num_learners <= 1
+        self._thread = ThreadPoolExecutor(1) if local or waits else None
         if self._thread:  # A thread takes torch's number at its first call, and a `Team` varies it.
             self._thread.submit(torch.get_num_threads).result()
 

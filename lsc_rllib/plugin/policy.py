@@ -135,12 +135,15 @@ class LSCPolicy(TorchPolicyV2):
 
     def loss(self, model: LSCModel, dist_class: None, train_batch: Any) -> dict[str, Tensor]:
         rng = self._streams.get("channel", self.global_timestep)
+        self.objective.steps = self.global_timestep
         return self.objective.losses(model, self.target_model, train_batch, rng)
 
     def learn_on_batch(self, batch: Any) -> dict[str, float]:
+        """With None, it follows the other learners' gradients."""
         stats: dict[str, float] = {}
-        self.callbacks.on_learn_on_batch(policy=self, train_batch=batch, result=stats)
-        losses = partial(self.loss, self.model, None, batch)
+        if batch:
+            self.callbacks.on_learn_on_batch(policy=self, train_batch=batch, result=stats)
+        losses: Any = partial(self.loss, self.model, None, batch) if batch else dict
         stats |= self.learner.update(losses, self.hyper, self.global_timestep)
         self.num_grad_updates += 1
         return stats

@@ -28,6 +28,7 @@ from lsc_rllib.plugin.best import Best
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.creators import find_creator
 from lsc_rllib.plugin.envs import FUNCTIONS, OPENED, TeamEnv, look_over
+from lsc_rllib.plugin.learners import Learners
 from lsc_rllib.plugin.local_ray import ensure_ray
 from lsc_rllib.plugin.measured import Measured
 from lsc_rllib.plugin.overlap import Overlap
@@ -48,8 +49,10 @@ class Run(Measured, Restorable):
     def default_resource_request(cls, config: Mapping[str, Any]) -> PlacementGroupFactory:
         """RLlib's, and replay's memory, so that Tune starts no more trials than fit."""
         settings = cls.get_default_config().update_from_dict(config)
-        learner, *runners = super().default_resource_request(config).bundles
-        bundles = [learner | {"memory": settings.replay_bytes}, *runners]
+        remote = {"num_env_runners": settings.remote_workers}
+        bundles = super().default_resource_request({**config, **remote}).bundles
+        for index in range(max(settings.num_learners, 1)):
+            bundles[index] = bundles[index] | {"memory": settings.replay_bytes}
         request = PlacementGroupFactory(bundles, settings.placement_strategy)
         resources.check_request(request.required_resources)
         return request
@@ -68,6 +71,7 @@ class Run(Measured, Restorable):
         if config.seed is None:  # Drawn here and written down, so that any run can repeat.
             config["seed"] = self._asked["seed"] = secrets.randbelow(2**31)
         resources.check_learner(config.replay_bytes, 0 if config._fake_gpus else config.num_gpus)
+        config["num_env_runners"] = config.remote_workers
         context = EnvContext(config.env_config, 0, num_workers=config.num_env_runners)
         env = TeamEnv(config, self.env_creator, context)
         try:
@@ -105,6 +109,8 @@ class Run(Measured, Restorable):
         self.objectives: dict[str, Objective] = {}  # Of the policies that are trained.
         self._losses: dict[str, dict[str, float]] = {}  # In each one's latest round of updates.
         self.sampling, self.best = workers.Sampling(group, config.sample_timeout_s), Best(self)
+        algorithm_class = getattr(self, "__ray_actor_class__", type(self))
+        self._learners = Learners(group, algorithm_class) if config.num_learners > 1 else None
         self.interruptible = self._failed = False
         self._overlap = Overlap(
             config, [self.get_policy(id).architecture for id in config.policies]

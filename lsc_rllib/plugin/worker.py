@@ -17,6 +17,8 @@ from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.learning.acting import Actor
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.measures import Measures
+from lsc_rllib.learning.mesh import Mesh
+from lsc_rllib.learning.objective import Objective
 from lsc_rllib.learning.rollout import Rollout
 from lsc_rllib.options import unknown
 from lsc_rllib.plugin.envs import OPENED, TeamEnv
@@ -37,7 +39,8 @@ class LockstepWorker(RolloutWorker):
 
         try:
             super().__init__(env_creator=open_env, config=config, **kwargs)
-            if self.worker_index or not self.num_workers:
+            learns = config.num_learners > 1 and not config.in_evaluation
+            if self.worker_index or learns or not self.num_workers:
                 episodes = config.evaluation_duration if config.in_evaluation else inf
                 self.env.count = int(min(config.num_envs_per_env_runner, episodes))
                 if self.env.scenario.copies:  # Any that cannot open fails now.
@@ -51,6 +54,8 @@ class LockstepWorker(RolloutWorker):
         self._streams = Streams(self.config, self.worker_index)
         self.sampler: _Sampler | None = None  # Made on first use, when the run's steps are known.
         self.received: list[RolloutMetrics] = []  # Episodes that remote workers have played.
+        self.mesh: Mesh | None = None  # These two are for `num_learners`.
+        self.objectives: dict[str, Objective] = {}
         self._briefed = False
 
     def briefing(self) -> dict[str, Any]:
@@ -141,6 +146,7 @@ class LockstepWorker(RolloutWorker):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         self._streams.set_state(state.get("streams", {}))
+        self.mesh = None
         self.sampler = None  # An engine's state cannot be saved, so episodes start anew.
         self.set_global_vars({"timestep": max(p.global_timestep for p in self.policy_map.values())})
 

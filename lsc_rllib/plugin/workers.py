@@ -30,10 +30,7 @@ class Sampling:
         for batch, episodes, self._under_way in self._from_remote():  # noqa: B020
             local.received += episodes
             batches.append(batch)
-        return [
-            (batch.count, {id: Frames(**columns) for id, columns in batch.policy_batches.items()})
-            for batch in (each.as_multi_agent() for each in batches or [local.sample()])
-        ]
+        return [*map(experience_of, batches or [local.sample()])]
 
     def under_way(self) -> list[Measures]:
         """Of one worker's unfinished episodes."""
@@ -42,9 +39,9 @@ class Sampling:
 
     def _from_remote(self) -> list[Any]:
         group, answers, start = self._group, list[Any](), monotonic()
-        if not group.num_healthy_remote_workers():
+        if not group.num_healthy_remote_workers() or group.local_env_runner.config.num_learners > 1:
             return []
-        group.foreach_env_runner_async(_briefed(group, _sample), _TAG)
+        group.foreach_env_runner_async(briefed(group, _sample), _TAG)
         while group.num_in_flight_async_reqs(_TAG):
             if monotonic() - start > self._timeout:
                 warn("A worker is slower than sample_timeout_s. Its steps come late.", stacklevel=1)
@@ -54,12 +51,17 @@ class Sampling:
         return [answer for _, answer in sorted(answers, key=lambda pair: pair[0])]
 
 
+def experience_of(batch: Any) -> tuple[int, dict[str, Frames]]:
+    by_policy = batch.as_multi_agent().policy_batches
+    return batch.count, {id: Frames(**columns) for id, columns in by_policy.items()}
+
+
 def play(group: EnvRunnerGroup, episodes: int) -> list[tuple[list[RolloutMetrics], int]]:
     """Exactly so many episodes. The local worker plays the share of any that fails."""
     workers, plays = group.healthy_worker_ids()[:episodes], []
     if workers:
         shares = dict(zip(workers, np.array_split(range(episodes), len(workers)), strict=True))
-        job = _briefed(group, lambda worker: worker.play(len(shares[worker.worker_index])))
+        job = briefed(group, lambda worker: worker.play(len(shares[worker.worker_index])))
         plays = group.foreach_env_runner(job, local_env_runner=False, remote_worker_ids=workers)
     if missing := episodes - sum(len(played) for played, _ in plays):
         plays.append(group.local_env_runner.play(missing))
@@ -80,7 +82,7 @@ def _sample(worker: LockstepWorker) -> tuple[Any, list[RolloutMetrics], list[Mea
     return batch, episodes, worker.sampler.under_way() if worker.sampler and not episodes else []
 
 
-def _briefed[T](
+def briefed[T](
     group: EnvRunnerGroup, job: Callable[[LockstepWorker], T]
 ) -> Callable[[LockstepWorker], T]:
     """The weights travel with the job, since Ray may have restarted a worker unnoticed."""

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import ray
 from helpers import SMALL, STEPS, same_weights, trained_by, wait_for
-from ray.cluster_utils import Cluster
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from lsc_rllib import LSC, compare, load_team
@@ -17,18 +16,6 @@ from lsc_rllib.envs.beacon import MOVES
 
 def on_remote(group, job):
     return group.foreach_env_runner(job, local_env_runner=False)
-
-
-@pytest.fixture
-def cluster():
-    """Two nodes of one CPU each."""
-    ray.shutdown()
-    cluster = Cluster()
-    cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
-    cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
-    yield cluster
-    ray.shutdown()
-    cluster.shutdown()
 
 
 def test_training_on_two_nodes_outlives_a_worker_and_then_a_node(cluster):
