@@ -69,11 +69,13 @@ def upgrade_policy(state: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return state | weights | {"_optimizer_variables": optimizers}
 
 
-def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no part of our own, and replay had no context before format 4."""
+def upgrade_checkpoint(state: dict[str, Any], dimensions: int) -> dict[str, Any]:
+    """Format 1 had no part of our own. Before 4, replay had no context, nor found positions."""
     if "lsc" in state:
         for frames in (f for each in state["lsc"]["learners"].values() for f in each["replay"]):
             frames.setdefault("context", np.zeros((len(frames["ids"]), 0), np.float32))
+            if not frames["positions"].shape[1]:
+                frames["positions"] = np.zeros((len(frames["ids"]), dimensions))
         return state
     policies, steps = state["worker"]["policy_states"], state["counters"]["num_env_steps_sampled"]
     learner = {"replay": [], "held": steps, "collected": steps, "owed": 0.0, "losses": {}}

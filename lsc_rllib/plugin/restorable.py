@@ -110,7 +110,8 @@ class Restorable(Algorithm):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        ours, wanted = upgrade_checkpoint(state)["lsc"], state["worker"]["policy_states"]
+        ours = upgrade_checkpoint(state, self.env_runner.env.dimensions)["lsc"]
+        wanted = state["worker"]["policy_states"]
         for id in self.env_runner.policy_map.keys() - wanted.keys():
             raise ValueError(f"The checkpoint has no policy {id!r}, only {[*wanted]}.")
         worker = state["worker"] | {"policy_states": {id: ours["policies"][id] for id in wanted}}

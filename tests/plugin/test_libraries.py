@@ -106,3 +106,14 @@ def test_each_trains_resumes_and_is_tested_and_filmed(build, env, config, tmp_pa
     game = {} if isinstance(env, str) else {"env": env}
     assert np.isfinite(evaluate(tmp_path, 3, **game)["return"])
     assert watch(tmp_path, tmp_path / "film.gif", steps=2, **game) == 2
+
+
+def test_replay_that_was_stored_before_positions_were_found_goes_on(build):
+    algo = build(env=SPREAD, env_config={}, method="idqn", store_buffer_in_checkpoints=True)
+    algo.train()
+    state = algo.get_state()
+    for frames in state["lsc"]["learners"]["default_policy"]["replay"]:
+        frames["positions"] = frames["positions"][:, :0]
+    algo.set_state(state)
+    algo.train()
+    assert len(algo.objectives["default_policy"].replay) > 380
