@@ -150,3 +150,11 @@ def test_loading_and_evaluating_start_no_ray():
 )
 def test_the_shipped_teams_play_well(name, game, measure, least):
     assert evaluate(name, 4, env_config=game)[measure] >= least
+
+
+@pytest.mark.parametrize(
+    ("task", "measure", "low", "high"),
+    [("junction", "success_rate", 0.9, 1), ("prey", "steps", 11, 14), ("spread", "return", -37, 0)],
+)
+def test_each_public_task_has_a_team_that_plays_it_well(task, measure, low, high):
+    assert low <= evaluate(f"lsc-{task}", 100)[measure] <= high

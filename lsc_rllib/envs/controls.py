@@ -1,6 +1,6 @@
 """Actions that are arrays, as plain data that a team file can hold."""
 
-from math import prod
+from math import inf, prod
 from typing import Self
 
 import numpy as np
@@ -62,6 +62,12 @@ class Controls(Options):
         if self.continuous:
             return [1] * len(self.low)
         return [int(n) for n in np.array(self.high) - np.array(self.low) + 1]
+
+    @property
+    def limits(self) -> list[tuple[float, float]]:
+        """Of each number that a network gives, past which the action stays the same."""
+        pairs = zip(self.low, self.high, strict=True)
+        return [(-inf if low is None else -1, inf if high is None else 1) for low, high in pairs]
 
     def decode(self, chosen: np.ndarray) -> np.ndarray:
         """[N, *shape] from [N, k] indices, or from numbers for which ±1 are the bounds."""

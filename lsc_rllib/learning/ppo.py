@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.learning.objective import Model
 from lsc_rllib.learning.qlambda import Minibatch, QLambda
 from lsc_rllib.learning.replay import Transitions
@@ -25,7 +26,10 @@ class PPO(QLambda):
         near = ratios.clamp(1 - self.hyper.clip_param, 1 + self.hyper.clip_param)
         gains = torch.minimum(ratios * by_agent["advantages"], near * by_agent["advantages"])
         losses = self._td_losses(online, values, steps, targets, by_agent.get("weights"))
-        return losses | {"policy_loss": -(gains + self.hyper.entropy_coeff * entropies).mean()}
+        gains = gains + self.hyper.entropy_coeff * entropies
+        if (spaces := online.network.architecture.spaces).continuous:
+            gains = gains - _excess(values.actions[:, 0], spaces)
+        return losses | {"policy_loss": -gains.mean()}
 
     def _prepare(self, online: Model, batch: Transitions, rng: np.random.Generator) -> Minibatch:
         steps, targets, by_agent = super()._prepare(online, batch, rng)
@@ -50,3 +54,10 @@ def _chances(model: Model, values: Tensor, actions: np.ndarray) -> tuple[Tensor,
         log_chances = every.gather(-1, taken.long()[..., None])
         entropies = -every.exp() * every.nan_to_num(neginf=0)
     return log_chances.flatten(1).sum(1), entropies.flatten(1).sum(1)
+
+
+def _excess(means: Tensor, spaces: Spaces) -> Tensor:
+    """[N] a penalty, since a mean far past its bound gets no other gradient and would stay."""
+    each = [role.spaces.controls for role in spaces.roles] or [spaces.controls]
+    low, high = means.new_tensor([pair for own in each if own for pair in own.limits]).T
+    return (means - means.detach().clamp(low, high)).square().sum(1)

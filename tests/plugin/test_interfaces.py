@@ -179,6 +179,7 @@ ACTIONS = {
     "choice": (spaces.Discrete(3, start=2), [4, 2]),
     "grid": (spaces.Box(0, 2, (2, 1), np.int64), [[[0], [2]], [[1], [1]]]),
     "pedals": (spaces.Box(np.float32([0, -9]), np.float32([1, -5])), [[0.2, -6], [0.7, -8]]),
+    "edge": (spaces.Box(0, 1, (1,)), [[0.08], [0.92]]),
     "free": (spaces.Box(-np.inf, np.inf, (1,)), [[1.5], [-0.5]]),
 }
 
@@ -206,6 +207,16 @@ def test_actions_that_are_arrays_are_learned_stored_and_played(kinds, config, tm
         tmp_path, config={"min_sample_timesteps_per_iteration": 600}
     ).train()
     assert result["info"]["learner"]["default_policy"]["learner_stats"]["weight_loss"] > 0
+
+
+def test_a_mean_that_has_left_its_bounds_comes_back():
+    config = {"seed": 0, "schedule_steps": 10_000, "num_cpus_for_main_process": 1}
+    algo = LSC({"env": Aim, "env_config": {"a": "edge"}} | config)
+    algo.get_policy().model.network.head[-2].bias.data += 6
+    while algo.steps < 10_000:
+        algo.train()
+    algo.stop()
+    assert evaluate(algo.get_team(), 5, env=Aim)["reward_per_step"] > -0.1
 
 
 @pytest.mark.parametrize("kind", ["dials", "pedals"])
