@@ -52,6 +52,8 @@ with matplotlib.style.context(["default", style.SETTINGS]):
         axes.set(
             xscale="log", title=f"{size:,} agents", xlabel="The busiest agent's bytes in a step"
         )
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
     figure.axes[0].set_ylabel("Return for each agent")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     figure.savefig(args.out, dpi=90)
