@@ -1,7 +1,7 @@
 """`Worlds` from copies of a user's environment. Arrays are made once for all the copies."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,8 @@ class Games(Outside):
         )
 
     def head_costs(self, team: int, wanted: np.ndarray) -> np.ndarray:
-        everyone = [(g, a) for g in compress(self._games, wanted) for a in g.living[team].names]
-        return costs_of(_told(everyone, COST_KEY, 0), [agent for _, agent in everyone])
+        games = [(game, game.living[team].names) for game in compress(self._games, wanted)]
+        return costs_of(_told(games, COST_KEY, 0), [a for _, agents in games for a in agents])
 
     def states(self, wanted: np.ndarray) -> np.ndarray:
         return np.concatenate([self._states(env, 1) for env in compress(self._envs, wanted)])
@@ -68,24 +68,22 @@ class Games(Outside):
         return self._games[world].last_infos
 
     def _pack(self, team: int, rows: Sequence[Living]) -> Agents:
-        spaces, position_fn = self._spaces[team], self._roster.position_fn
-        everyone = [(g, a) for g, row in zip(self._games, rows, strict=True) for a in row.names]
-        names, places = [agent for _, agent in everyone], []
+        spaces, find = self._spaces[team], self._roster.position_fn
+        games = [(game, row.names) for game, row in zip(self._games, rows, strict=True)]
+        names, places = [*chain.from_iterable(row.names for row in rows)], []
         try:
-            seen = [game.seen[agent] for game, agent in everyone]
+            seen = [game.seen[agent] for game, agents in games for agent in agents]
         except KeyError as blind:
             raise ValueError(f"Living agent {blind} has no observation.") from None
-        masks = _told(everyone, MASK_KEY) if spaces.masked else None
-        radios = _told(everyone, RADIO_KEY, False) if spaces.radios else None
-        if position_fn:
-            places = [position_fn(game.env, agent, game.seen[agent]) for game, agent in everyone]
+        masks = _told(games, MASK_KEY) if spaces.masked else None
+        radios = _told(games, RADIO_KEY, False) if spaces.radios else None
+        if find:
+            places = [find(game.env, a, game.seen[a]) for game, agents in games for a in agents]
         elif self.dimensions:
-            places = _told(everyone, "position")
-        ids = np.array([id for row in rows for id in row.ids], np.int32)
-        sizes = np.array([len(row.ids) for row in rows])
-        return Agents(
-            spaces.pack(seen, masks, names, radios), self._roster.places(places, names), ids, sizes
-        )
+            places = _told(games, "position")
+        ids = np.fromiter(chain.from_iterable(row.ids for row in rows), np.int32, len(names))
+        views, sizes = spaces.pack(seen, masks, names, radios), np.array([len(r.ids) for r in rows])
+        return Agents(views, self._roster.places(places, names), ids, sizes)
 
     def _note(self, world: int, teams: Sequence[Living]) -> None:
         for tally, living in zip(self._tallies, teams, strict=True):
@@ -95,5 +93,5 @@ class Games(Outside):
                 tally.add(key, [world] * len(values), values)
 
 
-def _told(agents: Sequence[tuple[Game, Hashable]], key: str, default: Any = None) -> list[Any]:
-    return [game.infos.get(agent, {}).get(key, default) for game, agent in agents]
+def _told(games: Sequence[tuple[Game, list[Hashable]]], key: str, default: Any = None) -> list[Any]:
+    return [game.infos.get(a, {}).get(key, default) for game, agents in games for a in agents]

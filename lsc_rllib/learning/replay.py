@@ -17,9 +17,9 @@ _STEP = np.dtype(
         *_STEP_COLUMNS.items(),
         ("start", np.int64),  # The number of its first agent's row.
         ("next", np.int64),  # The number of the step that follows, or one of the two below.
-        ("previous", np.int64),
     ]
 )
+_LINKED_STEP = np.dtype([*_STEP.descr, ("previous", np.int64)])  # For a history.
 _UNKNOWN, _NOBODY = -1, -2
 _CHUNK = 256  # Steps in each of `frames`.
 
@@ -54,7 +54,7 @@ class Replay:
         self._capacity, self._n_step, self._gamma, self._clip = capacity, n_step, gamma, clip
         self._rings: dict[str, np.ndarray] = {}
         self._room = self._rows = 0  # Rows that fit, and rows so far.
-        self._steps = np.zeros(1, _STEP)
+        self._steps = np.zeros(1, _LINKED_STEP if lookback else _STEP)
         self._first = self._end = self._known = 0  # Steps held, and how many have an outcome.
         self._waiting: dict[int, tuple[int, int]] = {}  # Each episode's latest (number, time).
 
@@ -63,12 +63,13 @@ class Replay:
 
     def add(self, frames: Frames) -> None:
         present = frames.sizes > 0
-        steps = np.zeros(present.sum(), _STEP)
+        steps = np.zeros(present.sum(), self._steps.dtype)
         for name in _STEP_COLUMNS:
             steps[name] = getattr(frames, name)[present]
         steps["start"] = self._rows + steps["sizes"].cumsum() - steps["sizes"]
         steps["next"] = np.where(steps["terminated"], _NOBODY, _UNKNOWN)
-        steps["previous"] = _NOBODY
+        if self._lookback:
+            steps["previous"] = _NOBODY
         numbers = np.where(present, self._end + present.cumsum() - 1, _NOBODY)
         if len(steps):
             self._store(frames, steps)
@@ -162,7 +163,7 @@ class Replay:
         columns = {name: getattr(frames, name) for name in _AGENT_COLUMNS}
         if not self._rings:
             row_bytes = sum(column[:1].nbytes for column in columns.values())
-            self._room = int(self._capacity / (row_bytes + 2 * _STEP.itemsize / frames.sizes.max()))
+            self._room = int(self._capacity / (row_bytes + 2 * steps.itemsize / frames.sizes.max()))
             for name, column in columns.items():
                 self._rings[name] = np.empty((self._room, *column.shape[1:]), column.dtype)
         rows = self._of(steps)[-self._room :]
@@ -172,7 +173,7 @@ class Replay:
 
         if (needed := self._end - self._first + len(steps)) > len(self._steps):
             numbers = np.arange(self._first, self._end)
-            held, self._steps = self._at(numbers), np.zeros(2 * needed, _STEP)
+            held, self._steps = self._at(numbers), np.zeros(2 * needed, steps.dtype)
             self._steps[numbers % len(self._steps)] = held
         self._steps[(self._end + np.arange(len(steps))) % len(self._steps)] = steps
         self._end += len(steps)

@@ -27,6 +27,7 @@ class Channel(Options):
     delay: int = Field(default=0, ge=0, le=100)
     max_links: int | None = Field(default=None, ge=2, le=10**9)
     range: float | None = Field(default=None, ge=1e-9, le=1e9)
+    relays: bool = True
 
     @model_validator(mode="before")
     @classmethod

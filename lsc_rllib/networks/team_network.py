@@ -169,7 +169,9 @@ class TeamNetwork(nn.Module):
         arch, own = self.architecture, [*filter(None, [self.parts.get("topology")])]
         most = arch.channel.max_links and arch.channel.max_links // arch.hops
         limits = most, arch.channel.range, arch.spaces.long_range(agents.views)
-        layout = Layout(agents, near, heads, *limits, relays=arch.aggregator == "sum")
+        layout = Layout(
+            agents, near, heads, *limits, relays=arch.channel.relays and arch.aggregator == "sum"
+        )
         return TOPOLOGIES[arch.topology].wire(*own, layout).repeated(arch.hops)
 
     def channel(

@@ -10,7 +10,7 @@ from ray._common.utils import get_system_memory
 from ray._private.utils import get_num_cpus
 
 _ADVICE = {
-    "CPU": "Lower num_learners, num_env_runners, evaluation's, or num_cpus_for_main_process.",
+    "CPU": "Lower num_env_runners, evaluation's, num_learners or num_cpus_for_main_process.",
     "GPU": "Lower num_gpus or num_gpus_per_env_runner.",
     "memory": "Lower replay_bytes.",
 }
