@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -15,12 +14,14 @@ pytestmark = pytest.mark.usefixtures("build")
 SPREAD = "mpe2:mpe/simple_spread-v4"
 
 
-def fit(folder, config, steps, **tune_config):
+def fit(folder, config, steps, callbacks=None, **tune_config):
     results = tune.Tuner(
         "LSC",
         param_space=SMALL | config,
         tune_config=tune.TuneConfig(metric="return", mode="max", **tune_config),
-        run_config=tune.RunConfig(storage_path=str(folder), stop={STEPS: steps}, verbose=0),
+        run_config=tune.RunConfig(
+            storage_path=str(folder), stop={STEPS: steps}, verbose=0, callbacks=callbacks
+        ),
     ).fit()
     assert not results.errors
     return results
@@ -52,6 +53,13 @@ def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
             result["adam_lr"] = algorithm.get_policy()._optimizers[0].param_groups[0]["lr"]
             result["own_lr"] = algorithm.config.lr  # Tune may log the next one in `config`.
 
+    class Rows(tune.Callback):
+        """When Tune restarts a trial, it may put an older result.json in the place of today's."""
+
+        def on_trial_result(self, *, result, **kwargs):
+            rows.append((result["adam_lr"], result["own_lr"]))
+
+    rows = []
     scheduler = PopulationBasedTraining(
         "training_iteration",
         perturbation_interval=2,
@@ -60,13 +68,9 @@ def test_population_based_training_changes_the_lr_that_adam_uses(tmp_path):
         synch=True,
     )
     config = {"lr": tune.grid_search([1e-3, 3e-3]), "callbacks": Report, "lr_curve": [[0, 1]]}
-    rows = [
-        json.loads(line)
-        for result in fit(tmp_path, config, 600, scheduler=scheduler)
-        for line in Path(result.path, "result.json").read_text().splitlines()
-    ]
-    assert all(row["adam_lr"] == row["own_lr"] for row in rows)
-    assert len({row["adam_lr"] for row in rows}) == 3
+    fit(tmp_path, config, 600, [Rows()], scheduler=scheduler)
+    assert all(used == own for used, own in rows)
+    assert len(set(rows)) == 3
 
 
 @pytest.mark.parametrize(
