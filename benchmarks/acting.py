@@ -10,7 +10,8 @@ import torch
 from magent2.environments import battle_v4
 
 import lsc_rllib
-from lsc_rllib.catalog.methods import METHODS, hyperparameters_for
+from lsc_rllib.catalog.defaults import hyperparameters_for
+from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.battle import STOCK
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.team import Origin
@@ -38,7 +39,7 @@ def play(method, size, steps):
     """The seconds that an untrained team takes to act, and its last call, to repeat."""
     torch.manual_seed(0)
     hyper = hyperparameters_for("fast", "battle_large_perception", {})  # With offsets.
-    architecture = hyper.architecture(METHODS[method].method, STOCK.spaces)
+    architecture = hyper.architecture(METHODS[method].method, STOCK.spaces, {})
     origin = Origin(env="battle_stock", env_config={}, method=method, steps=0, seed=0)
     team, rng = lsc_rllib.Team(TeamNetwork(architecture), origin), np.random.default_rng(0)
     env, seconds = lsc_rllib.make_env("battle_stock", team_size=size, opponent="random"), []

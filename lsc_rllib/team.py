@@ -28,6 +28,7 @@ from lsc_rllib.networks.team_network import TeamNetwork, check_size
 from lsc_rllib.options import Options
 from lsc_rllib.plain import decode, encode
 from lsc_rllib.structure.cbrp import check_positions
+from lsc_rllib.threads import use_threads
 
 _MOST_HEADER = 10**7  # Bytes.
 FILE_NAME = "team.safetensors"
@@ -146,7 +147,7 @@ class Team:
         """As an `Actor`."""
         threads = torch.get_num_threads()
         # More gain a small network nothing, and on a busy machine they wait 100 times as long.
-        torch.set_num_threads(1 if self.network.architecture.encoder == "mlp" else threads)
+        use_threads(1 if self.network.architecture.encoder == "mlp" else threads)
         try:
             return act(self.network, agents, state, rng)
         finally:

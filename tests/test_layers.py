@@ -10,6 +10,7 @@ ROOT = Path(lsc_rllib.__file__).parent
 LAYERS = [
     *(
         "compiled",
+        "threads",
         "files",
         "options",
         "plain",

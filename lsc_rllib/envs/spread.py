@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from lsc_rllib.compiled import compiled
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents, Step, Worlds, numbered
 from lsc_rllib.options import Options
@@ -28,36 +29,25 @@ class Spread(Worlds):
         self.teams = {"agent": Spaces(shape=(6 * n,), actions=len(_PUSHES))}
         self.names = {"agent": numbered("agent", n)}
         self.positions, self._speeds, self.goals = np.zeros((3, count, n, 2))
-        self._others = ~np.eye(n, dtype=bool)
+        self._size = n
 
     def reset(self, world: int, rng: np.random.Generator) -> None:
-        self.positions[world], self.goals[world] = rng.uniform(-1, 1, (2, len(self._others), 2))
+        self.positions[world], self.goals[world] = rng.uniform(-1, 1, (2, self._size, 2))
         self._speeds[world] = 0
 
     def living(self, team: int) -> np.ndarray:
-        return np.full(len(self.goals), len(self._others))
+        return np.full(len(self.goals), self._size)
 
     def observe(self, team: int, wanted: np.ndarray) -> Agents:
-        own, n = self.positions[wanted], len(self._others)
-        to_goals = _offsets(own, self.goals[wanted]).reshape(len(own), n, 2 * n)
-        to_others = _offsets(own, own)[:, self._others].reshape(len(own), n, 2 * n - 2)
-        parts = self._speeds[wanted], own, to_goals, to_others, 0 * to_others  # They are mute.
-        return Agents.everyone(np.concatenate(parts, 2, dtype=np.float32), own, wanted)
+        own = self.positions[wanted]
+        views = _look(own, self._speeds[wanted], self.goals[wanted])
+        return Agents.everyone(views, own, wanted)
 
     def step(self, actions: Sequence[np.ndarray], running: np.ndarray) -> Step:
         own, speeds = self.positions[running], self._speeds[running]
-        towards = _offsets(own, own)
-        gaps = np.linalg.norm(towards, axis=3, keepdims=True)
-        overlaps = _SOFTNESS * np.logaddexp(0, (_DIAMETER - gaps) / _SOFTNESS)
-        contacts = _STIFFNESS * towards * overlaps / gaps.clip(1e-300)
-        forces = _PUSHES[actions[0]].reshape(own.shape) - contacts.sum(axis=2)
-        self.positions[running] = own = own + _TICK * speeds
-        self._speeds[running] = _KEPT_SPEED * speeds + _TICK * forces
-
-        uncovered = np.linalg.norm(_offsets(own, self.goals[running]), axis=3).min(axis=1).sum(1)
-        touching = np.linalg.norm(_offsets(own, own), axis=3) < _DIAMETER
-        collisions = (touching & self._others).sum(2)
-        return Step([(-(uncovered[:, None] + collisions) / 2).ravel().astype(np.float32)])
+        _move(own, speeds, _PUSHES[actions[0]].reshape(own.shape))
+        self.positions[running], self._speeds[running] = own, speeds
+        return Step([_rewards(own, self.goals[running]).ravel()])
 
     def idle(self, team: int) -> int:
         return 0
@@ -66,6 +56,49 @@ class Spread(Worlds):
         return {"landmark": self.goals[world].copy()}
 
 
-def _offsets(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """[worlds, start, end, 2]"""
-    return ends[:, None] - starts[:, :, None]
+@compiled
+def _look(own: np.ndarray, speeds: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """Speed, position, the offsets of the goals and of the others, and what those say: nothing."""
+    worlds, n, _ = own.shape
+    views = np.zeros((worlds, n, 3 * n, 2), np.float32)
+    for world, i, axis in np.ndindex(own.shape):
+        here = own[world, i, axis]
+        views[world, i, 0, axis], views[world, i, 1, axis] = speeds[world, i, axis], here
+        for j in range(n):
+            views[world, i, 2 + j, axis] = goals[world, j, axis] - here
+            if j != i:
+                views[world, i, 2 + n + j - (j > i), axis] = own[world, j, axis] - here
+    return views.reshape(worlds, n, 6 * n)
+
+
+@compiled
+def _move(own: np.ndarray, speeds: np.ndarray, forces: np.ndarray) -> None:
+    for world, i, j in np.ndindex(len(own), own.shape[1], own.shape[1]):
+        gap = _distance(own, own, world, i, j)
+        if gap > 0:
+            overlap = _SOFTNESS * np.logaddexp(0, (_DIAMETER - gap) / _SOFTNESS)
+            for axis in range(2):
+                away = own[world, i, axis] - own[world, j, axis]
+                forces[world, i, axis] += _STIFFNESS * overlap * away / gap
+    own += _TICK * speeds
+    speeds[:] = _KEPT_SPEED * speeds + _TICK * forces
+
+
+@compiled
+def _rewards(own: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """Half of how far the goals are from being covered, and half of an agent's collisions."""
+    worlds, n, _ = own.shape
+    costs = np.zeros((worlds, n))
+    for world, j in np.ndindex(worlds, n):
+        nearest = np.inf
+        for i in range(n):
+            nearest = min(nearest, _distance(own, goals, world, i, j))
+            costs[world, i] += i != j and _distance(own, own, world, i, j) < _DIAMETER
+        costs[world] += nearest
+    return (-costs / 2).astype(np.float32)
+
+
+@compiled
+def _distance(starts: np.ndarray, ends: np.ndarray, world: int, i: int, j: int) -> float:
+    x, y = starts[world, i, 0] - ends[world, j, 0], starts[world, i, 1] - ends[world, j, 1]
+    return (x * x + y * y) ** 0.5

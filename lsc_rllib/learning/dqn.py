@@ -32,11 +32,12 @@ class DQN(Objective):
     def take(self, frames: Frames, env_steps: int) -> None:
         self.replay.add(frames)
         self._collected += env_steps
-        if env_steps and self._collected > self.hyper.num_steps_sampled_before_learning_starts:
+        wait = self._own(self.hyper.num_steps_sampled_before_learning_starts)
+        if env_steps and self._collected > wait:
             self._owed += self.hyper.replay_ratio * frames.team_steps
 
     def batches(self, online: Model, rng: np.random.Generator) -> Iterator[Transitions]:
-        while self._owed >= (size := self.hyper.train_batch_size) and self.replay:
+        while self._owed >= (size := self._own(self.hyper.train_batch_size)) and self.replay:
             self._owed -= size
             together = self.hyper.memory or self._lookback
             yield self.replay.sample(size, rng, min(_STRETCH, size) if together else 1)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from math import ceil
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -42,6 +43,7 @@ class Objective(ABC):
     """It keeps experience, and says how much learning that has paid for."""
 
     lags = True  # Whether it may learn from one round while the next is sampled.
+    learners = 1  # Those that share each batch, so that the run makes as many updates as one would.
     steps = 0  # The run's, over all learners.
     lost = 0  # Steps that it held before a restore, until they are sampled again.
 
@@ -70,6 +72,10 @@ class Objective(ABC):
     @abstractmethod
     def set_state(self, state: Mapping[str, Any]) -> None:
         """For one that is new. The state may be that of another objective."""
+
+    def _own(self, steps: int) -> int:
+        """This learner's part."""
+        return ceil(steps / self.learners)
 
     def _reward_scale(self, network: TeamNetwork) -> float:
         return network.rewards.reward_scale(self.hyper.gamma) if network.rewards else 1

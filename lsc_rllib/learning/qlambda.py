@@ -44,12 +44,12 @@ class QLambda(Objective):
         self._collected += env_steps
 
     def batches(self, online: Model, rng: np.random.Generator) -> Iterator[Minibatch]:
-        if self._fresh < self.hyper.train_batch_size or not (batch := self._drain()):
+        if self._fresh < self._own(self.hyper.train_batch_size) or not (batch := self._drain()):
             return
         with torch.no_grad():
             steps, targets, by_agent = self._prepare(online, batch, rng)
         count = len(steps.times)
-        parts = max(round(count / (self.hyper.minibatch_size or count)), 1)
+        parts = max(round(count / (self._own(self.hyper.minibatch_size or 0) or count)), 1)
         for _ in range(self.hyper.num_epochs):
             order = rng.permutation(count)
             if self.hyper.memory:  # An episode's steps stay together.

@@ -1,5 +1,6 @@
 """Views as a network takes them in."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,8 @@ from torch import Tensor, nn
 from lsc_rllib.compiled import compiled
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.networks.normalizers import Normalizer
-from lsc_rllib.networks.sparse import index, link_sums
+from lsc_rllib.networks.sparse import index, link_sums, takes_loops
+from lsc_rllib.networks.windows import Windows
 from lsc_rllib.structure.links import Links
 
 # About where skipping the zeros repays finding them.
@@ -40,6 +42,14 @@ class Features:
     @cached_property
     def images(self) -> tuple[Tensor, Tensor]:
         return split_image(self.dense, self._spaces)
+
+    def windows(self, layers: Sequence[nn.Conv2d]) -> Windows | None:
+        """All the encoders that read these features have layers of the same shapes."""
+        if "_windows" not in vars(self):
+            images = self.images[0].permute(0, 2, 3, 1)
+            ours = takes_loops(images) and images.dtype == torch.float32 and len(images)
+            self._windows = Windows.of(images, layers) if ours else None
+        return self._windows
 
     @cached_property
     def sparse(self) -> tuple[Links, Tensor] | None:

@@ -18,13 +18,17 @@ def norm(size: int, wanted: bool) -> nn.Module:
     return nn.LayerNorm(size) if wanted else nn.Identity()
 
 
+def _is_watched(layer: nn.Module) -> bool:
+    return bool(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks)
+
+
 class Stack(nn.Sequential):
     """Its ReLUs work in place, which is much faster for large teams, unless a hook would notice."""
 
     def forward(self, values: Any) -> Tensor:
         watched = False
         for layer in self:
-            watched = watched or bool(layer._forward_hooks or layer._backward_hooks)
+            watched = watched or _is_watched(layer)
             if isinstance(layer, nn.ReLU) and layer.inplace == watched:
                 layer.inplace = not watched
             values = layer(values)
@@ -99,6 +103,7 @@ class Convolutions(nn.Module):
         strides = [ceil(sqrt(side / 16)) for side in sides]
         kernels, pads = [max(3, stride + 1) for stride in strides], [int(s < 5) for s in sides]
         shape: Any = kernels, strides, pads
+        self._padded = any(pads)
         self.layers = Stack(
             nn.Conv2d(channels, _FILTERS, *shape),
             nn.ReLU(inplace=True),
@@ -111,5 +116,10 @@ class Convolutions(nn.Module):
 
     def forward(self, features: Features) -> Tensor:
         images, rest = features.images
-        seen = self.layers(images).permute(0, 2, 3, 1).flatten(1)
+        layers: Any = [*self.layers][::2]
+        plain = self._padded or any(map(_is_watched, [self.layers, *self.layers]))
+        if not plain and (windows := features.windows(layers)):
+            seen = windows.through(layers).view(len(images), -1)
+        else:
+            seen = self.layers(images).permute(0, 2, 3, 1).flatten(1)
         return torch.cat([seen, rest], 1) if rest.shape[1] else seen

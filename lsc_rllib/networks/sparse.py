@@ -19,7 +19,7 @@ def index(indices: np.ndarray | Tensor, beside: Tensor) -> Tensor:
 
 def link_sums(values: Tensor, links: Links, shares: Tensor | None = None) -> Tensor:
     """[R, M] Σ shares[e] values[senders[e]] over the links e into each receiver."""
-    if _loops(values):
+    if takes_loops(values):
         return (_Sums.apply if torch.is_grad_enabled() else _sums)(values, links, shares)
     sent = values.index_select(0, index(links.senders, values))
     sent = sent if shares is None else sent * shares[:, None]
@@ -29,12 +29,12 @@ def link_sums(values: Tensor, links: Links, shares: Tensor | None = None) -> Ten
 
 def link_dots(keys: Tensor, queries: Tensor, links: Links) -> Tensor:
     """[E] keys[senders[e]] · queries[receivers[e]]."""
-    if _loops(keys):
+    if takes_loops(keys):
         return _Dots.apply(keys, queries, links)
     return (keys[index(links.senders, keys)] * queries[index(links.receivers, keys)]).sum(1)
 
 
-def _loops(values: Tensor) -> bool:
+def takes_loops(values: Tensor) -> bool:
     return values.is_cpu and not torch.compiler.is_exporting()
 
 

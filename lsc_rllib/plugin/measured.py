@@ -1,10 +1,13 @@
 """Our measures in RLlib's results, and evaluation that plays exactly what is asked."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import isnan, nan
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+from ray.rllib.algorithms import algorithm
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.evaluation.metrics import RolloutMetrics, summarize_episodes
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
@@ -27,7 +30,8 @@ class Measured(Algorithm):
         return self.env_runner.env.measure_names
 
     def step(self) -> dict[str, Any]:
-        result = super().step()
+        with patch.object(algorithm, "summarize_episodes", _summarised):
+            result = super().step()
         summary = _measures(result[ENV_RUNNER_RESULTS], self.env_runner)
         if isnan(summary["return"]):  # No episode has ended, but these need no whole one.
             summary |= summarise(self.sampling.under_way(), PER_STEP)
@@ -56,6 +60,24 @@ def _report(
     results = summarize_episodes(episodes, keep_custom_metrics=keep)
     results |= _measures(results, worker)
     return results, results["episodes_timesteps_total"], sum(steps for _, steps in plays), []
+
+
+def _summarised(
+    episodes: list[RolloutMetrics], new: list[RolloutMetrics], keep: bool
+) -> dict[str, Any]:
+    """RLlib's summary. It tests each figure for NaN alone, which takes a sixth of a fast run."""
+    if keep:
+        return summarize_episodes(episodes, new, keep)
+    columns, custom = defaultdict(list), {}
+    for name, value in (pair for each in episodes for pair in each.custom_metrics.items()):
+        columns[name].append(value)
+    for name, column in columns.items():
+        values = np.asarray(column).reshape(len(column), -1)
+        known = values[~np.isnan(values).any(1)]
+        for kind in ("mean", "min", "max"):
+            custom[f"{name}_{kind}"] = getattr(known, kind)() if known.size else nan
+    rest = summarize_episodes([each._replace(custom_metrics={}) for each in episodes], new)
+    return rest | {"custom_metrics": custom}
 
 
 def _measures(results: Mapping[str, Any], worker: LockstepWorker) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from lsc_rllib.networks.architecture import Architecture
 from lsc_rllib.plugin.config import LSCConfig
 from lsc_rllib.plugin.policy import LSCPolicy
 from lsc_rllib.plugin.resources import usable_cpus
+from lsc_rllib.threads import use_threads
 
 
 class Overlap:
@@ -23,7 +24,7 @@ class Overlap:
         # A user's module may draw from torch's one generator, in whichever order the threads come.
         ours = not any(each.custom for each in architectures)
         local = bool(cores > 1 and light and ours and not config.num_env_runners)
-        torch.set_num_threads(cores - local)
+        use_threads(cores - local)
         waits = config.num_env_runners and config.num_learners <= 1
         self._thread = ThreadPoolExecutor(1) if local or waits else None
         if self._thread:  # A thread takes torch's number at its first call, and a `Team` varies it.

@@ -26,6 +26,7 @@ def objectives_for(
     for policy in (worker.get_policy(id) for id in ids if id not in known):
         kind, lookback = OBJECTIVES[policy.hyper.objective], policy.architecture.lookback
         policy.objective = kind(policy.hyper, losses, 1 / len(ids), lookback)
+        policy.objective.learners = max(worker.config.num_learners, 1)
     return {id: worker.get_policy(id).objective for id in ids}
 
 
