@@ -39,7 +39,7 @@ def upgrade_header(header: dict[str, Any]) -> dict[str, Any]:
             for key, value in dict(header["origin"]["env_config"]).items()
         }
         header["origin"] |= {"teams": "by_name", "env_config": encode(options)}
-        header["architecture"] = _without_relays(header["architecture"])
+        header["architecture"] = upgrade_channel(header["architecture"])
     return header
 
 
@@ -55,7 +55,11 @@ def upgrade_parameters[T](parameters: Mapping[str, T]) -> dict[str, T]:
 def upgrade_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a checkpoint or a config.yaml, with the meaning that they had."""
     teams = None if saved.get("team_fn") else "by_name"
-    return {"preset": "fast", "teams": teams, **_BEFORE, **_without_relays(saved)}
+    policies = saved.get("policies")
+    if isinstance(policies, Mapping) and "range" not in (saved.get("channel") or {}):
+        for own in filter(None, (getattr(spec, "config", spec) for spec in policies.values())):
+            own.update(upgrade_channel(own))
+    return {"preset": "fast", "teams": teams, **_BEFORE, **upgrade_channel(saved)}
 
 
 def upgrade_policy(state: dict[str, Any], names: list[str]) -> dict[str, Any]:
@@ -93,7 +97,7 @@ def upgrade_result(entries: dict[str, Any]) -> dict[str, Any]:
     return entries | {"format": RESULT_FORMAT, "measures": measures}
 
 
-def _without_relays(settings: Mapping[str, Any]) -> dict[str, Any]:
+def upgrade_channel(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A team that was trained under a link limit before there were relays learned to do without."""
     channel = settings.get("channel") or {}
     earlier = channel.get("max_links") and "range" not in channel

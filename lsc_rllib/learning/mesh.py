@@ -1,7 +1,10 @@
 """Processes that learn one policy, joined by `torch.distributed`."""
 
+import os
 import socket
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -27,15 +30,10 @@ class Mesh:
 
     def __init__(self, meeting: Any, rank: int, size: int, host: str, seconds: float) -> None:
         """`meeting` is the first learner's, or its (host, port)."""
-        gloo: Any = distributed.ProcessGroupGloo
-        options, timeout = gloo._Options(), timedelta(seconds=seconds)
-        options._devices, options._timeout = [gloo.create_device(hostname=host)], timeout
+        self._rank, self._size, timeout = rank, size, timedelta(seconds=seconds)
         try:
-            store = (
-                distributed.TCPStore(meeting[0], meeting[1], timeout=timeout) if rank else meeting
-            )
-            store.set_timeout(timeout)
-            self._group, self._rank, self._size = gloo(store, rank, size, options), rank, size
+            with ThreadPoolExecutor(1) as thread:
+                self._group = thread.submit(_join, meeting, rank, size, host, timeout).result()
         except RuntimeError as error:
             raise Broken(str(error)) from None
 
@@ -58,3 +56,19 @@ class Mesh:
         except RuntimeError as error:
             raise Broken(str(error)) from None
         return values
+
+
+def _join(meeting: Any, rank: int, size: int, host: str, timeout: timedelta) -> Any:
+    """Gloo's threads inherit this one's scheduling.
+
+    By default one that wakes takes the core from another, and then spins on that one's lock for a
+    whole time slice. That makes a small exchange six times as slow.
+    """
+    with suppress(AttributeError, OSError):  # Only Linux has it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    gloo: Any = distributed.ProcessGroupGloo
+    options = gloo._Options()
+    options._devices, options._timeout = [gloo.create_device(hostname=host)], timeout
+    store = distributed.TCPStore(meeting[0], meeting[1], timeout=timeout) if rank else meeting
+    store.set_timeout(timeout)
+    return gloo(store, rank, size, options)

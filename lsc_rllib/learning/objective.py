@@ -6,7 +6,6 @@ from math import ceil
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -114,8 +113,7 @@ class Objective(ABC):
 
 def pick(values: Tensor, choices: np.ndarray) -> Tensor:
     """[N]. An action of several parts gets the mean of theirs (Tavakoli et al., 2018)."""
-    index = torch.as_tensor(choices, dtype=torch.int64, device=values.device)
-    picked = values.gather(-1, index[..., None])[..., 0]
+    picked = values.gather(-1, index(choices[..., None].astype(np.int64), values))[..., 0]
     return picked.mean(1) if picked.ndim > 1 else picked
 
 

@@ -59,5 +59,5 @@ def _chances(model: Model, values: Tensor, actions: np.ndarray) -> tuple[Tensor,
 def _excess(means: Tensor, spaces: Spaces) -> Tensor:
     """[N] a penalty, since a mean far past its bound gets no other gradient and would stay."""
     each = [role.spaces.controls for role in spaces.roles] or [spaces.controls]
-    low, high = means.new_tensor([pair for own in each if own for pair in own.limits]).T
+    low, high = index(np.array([pair for own in each if own for pair in own.limits], "f4"), means).T
     return (means - means.detach().clamp(low, high)).square().sum(1)

@@ -14,7 +14,10 @@ from lsc_rllib.structure.links import Links
 
 
 def index(indices: np.ndarray | Tensor, beside: Tensor) -> Tensor:
-    return torch.as_tensor(indices, device=beside.device)
+    """On the device of `beside`. From pinned memory, a copy to a GPU need not wait for it."""
+    if isinstance(indices, Tensor) or not beside.is_cuda:
+        return torch.as_tensor(indices, device=beside.device)
+    return torch.as_tensor(indices).pin_memory().to(beside.device, non_blocking=True)
 
 
 def link_sums(values: Tensor, links: Links, shares: Tensor | None = None) -> Tensor:

@@ -21,7 +21,7 @@ from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.learning.learner import Learner, make_optimizer
 from lsc_rllib.learning.objective import Objective
 from lsc_rllib.learning.state import TeamState
-from lsc_rllib.migrations import upgrade_policy
+from lsc_rllib.migrations import upgrade_channel, upgrade_policy
 from lsc_rllib.networks.architecture import PARTS, Architecture, Sizes
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.plugin.envs import team_spaces
@@ -46,6 +46,7 @@ class LSCPolicy(TorchPolicyV2):
             {k: named[k] for k in named.keys() & Hyperparameters.model_fields}
         )
         self.role = role = config["model"]["custom_model_config"]  # See `policy_mapping`.
+        role["architecture"] = upgrade_channel(role["architecture"])
         self.architecture = Architecture.parse(role["architecture"])
         if "team_size" in role:  # Or else it comes with its spaces.
             team = self.architecture.spaces, role["team_size"], role["dimensions"]

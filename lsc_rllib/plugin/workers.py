@@ -1,6 +1,7 @@
 """Sampling and evaluation on a group of workers, any of which may be slow or down."""
 
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 from warnings import warn
@@ -86,10 +87,12 @@ def briefed[T](
     group: EnvRunnerGroup, job: Callable[[LockstepWorker], T]
 ) -> Callable[[LockstepWorker], T]:
     """The weights travel with the job, since Ray may have restarted a worker unnoticed."""
-    briefing = ray.put(group.local_env_runner.briefing())
+    # Not a closure: to pickle one that names `ray` takes a search through all loaded modules.
+    return partial(_brief_and_work, ray.put(group.local_env_runner.briefing()), job)
 
-    def brief_and_work(worker: LockstepWorker) -> T:
-        worker.brief(ray.get(briefing))
-        return job(worker)
 
-    return brief_and_work
+def _brief_and_work[T](
+    briefing: Any, job: Callable[[LockstepWorker], T], worker: LockstepWorker
+) -> T:
+    worker.brief(ray.get(briefing))
+    return job(worker)

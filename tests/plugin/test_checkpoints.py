@@ -3,6 +3,7 @@ import pickle
 import pickletools
 import resource
 import shutil
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.policy.policy import Policy
 
 from lsc_rllib import LSC, evaluate, load_team
+from lsc_rllib.migrations import upgrade_settings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 POLICY_FILE = "policies/default_policy/policy_state.pkl"
@@ -229,3 +231,17 @@ def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return, upda
     assert algo.get_policy().num_grad_updates == updates
     result = algo.train()
     assert (result[STEPS], result["num_env_steps_trained"]) == (400, trained_by(400))
+
+
+def test_a_policy_that_was_trained_under_a_link_limit_before_relays_stays_without(build):
+    before = {"loss": 0, "bits": 32, "delay": 0, "max_links": 4}
+    state = build(channel={"max_links": 4}).get_policy().get_state()
+    assert Policy.from_state(deepcopy(state)).architecture.channel.relays
+    state["policy_spec"]["config"]["model"]["custom_model_config"]["architecture"]["channel"] = (
+        before
+    )
+    assert not Policy.from_state(state).model.network.architecture.channel.relays
+
+    for shared, relays in ((before, False), (before | {"range": None}, None)):
+        saved = {"channel": shared, "policies": {"a": {"channel": {"max_links": 8}}, "b": None}}
+        assert upgrade_settings(saved)["policies"]["a"]["channel"].get("relays") is relays
