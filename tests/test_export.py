@@ -44,7 +44,13 @@ def test_so_do_those_with_attention_and_convolutions(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("method", "channel"), [("lsc", {}), ("lsc", {"range": 14}), ("sums", {"range": 14})]
+    ("method", "channel"),
+    [
+        ("lsc", {}),
+        ("lsc", {"range": 14, "max_links": 6}),
+        ("sums", {"range": 14}),
+        ("sums", {"max_links": 6}),
+    ],
 )
 def test_so_do_those_with_radios_and_relays(method, channel, tmp_path):
     options, offsets = {"gateways": 0.7, "max_steps": 3}, 12 if method == "sums" else None

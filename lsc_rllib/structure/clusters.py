@@ -85,7 +85,7 @@ def _admitted(
     seat form new clusters with others in their cell, each led by its first agent.
     """
     distances = near.distances(asking.senders, asking.receivers)
-    order = np.lexsort((distances, asking.senders))
+    order = np.lexsort((asking.receivers, distances, asking.senders))
     order = order[np.lexsort((distances[order], places_in(asking.senders[order])))]
     agents, heads, _ = asking.only(order).within(
         np.full(len(near), most), np.full(len(near), seats)
