@@ -6,7 +6,7 @@ from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from lsc_rllib.envs.games import Games
 from lsc_rllib.envs.loop import Loop
@@ -83,7 +83,9 @@ def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
 def _distances(positions: np.ndarray) -> np.ndarray:
     """[some agents, 2] as in `Survey`. Each agent is its own first."""
     n = len(positions)
-    return KDTree(positions).query(positions[:: ceil(n / 64)], [2, min(ceil(sqrt(n)) + 1, n)])[0]
+    return scipy.spatial.KDTree(positions).query(
+        positions[:: ceil(n / 64)], [2, min(ceil(sqrt(n)) + 1, n)]
+    )[0]
 
 
 def _usual(distances: np.ndarray) -> float | None:

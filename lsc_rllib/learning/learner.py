@@ -9,7 +9,7 @@ from torch import Tensor
 from lsc_rllib.learning.frames import Frames
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.learning.mesh import Mesh
-from lsc_rllib.learning.optimizer import clip, hidden_matrices, step
+from lsc_rllib.learning.optimizer import Adam, clip, hidden_matrices, step
 from lsc_rllib.networks.normalizers import Normalizer
 from lsc_rllib.networks.team_network import TeamNetwork
 
@@ -21,7 +21,7 @@ def make_optimizer(network: TeamNetwork, lr: float) -> torch.optim.Optimizer:
     parts = filter(None, [network.trunk, network.head, network.value_head])
     groups = [[each for part in parts for each in part.parameters()]]
     groups += [[*network.generator.parameters()]] if network.generator else []
-    return torch.optim.Adam([{"params": group} for group in groups], lr=lr, fused=True)
+    return Adam([{"params": group} for group in groups], lr=lr, fused=True)
 
 
 class Learner:

@@ -1,6 +1,8 @@
 """Adam, with Muon's step (Jordan et al., 2024) for the hidden layers if that is wanted."""
 
 from collections.abc import Iterable
+from inspect import unwrap
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,28 @@ from torch import Tensor, nn
 _LEAST_SIDE = 32  # A narrower layer reads few inputs or gives the outputs, and suits Adam.
 _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 4
 _ADAM_SIZE = 0.2  # The root mean square of Adam's step ÷ lr, roughly, so that one `lr` fits both.
+
+
+class Adam(torch.optim.Adam):
+    """Torch's fused one. Its wrappers take 2 s to import a compiler, and 0.2 ms in every step."""
+
+    add_param_group = unwrap(torch.optim.Adam.add_param_group)
+    state_dict = unwrap(torch.optim.Adam.state_dict)
+    load_state_dict = unwrap(torch.optim.Adam.load_state_dict)
+
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            tensors: Any = [[] for _ in range(6)]  # The last has each parameter's count of steps.
+            self._init_group(group, *tensors)
+            if not tensors[0]:
+                continue
+            options = {
+                key: group[key] for key in ("lr", "eps", "weight_decay", "amsgrad", "maximize")
+            }
+            torch._foreach_add_(tensors[-1], 1)
+            torch._fused_adam_(
+                *tensors, beta1=group["betas"][0], beta2=group["betas"][1], **options
+            )
 
 
 def hidden_matrices(network: nn.Module) -> list[Tensor]:

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import sem
+import scipy
 
 from lsc_rllib.catalog.teams import companions, team_files
 from lsc_rllib.envs.vector import VectorEnv
@@ -77,7 +77,7 @@ class Best:
                 played = [self._play(each, candidates[0]) for each in candidates]
             scores = np.array([[*map(_score, episodes)] for episodes in played])
             leads = scores - scores[0]
-            winner = int(np.argmax(leads.mean(axis=1) - _DOUBT * sem(leads, axis=1)))
+            winner = int(np.argmax(leads.mean(axis=1) - _DOUBT * scipy.stats.sem(leads, axis=1)))
             best, measure = candidates[winner], "margin" if "kills" in played[0][0] else "return"
             steps = next(iter(best.values())).origin.steps
             self.verdict = Verdict(measure, scores[winner].mean(), scores[0].mean(), steps)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from lsc_rllib.report.statistics import iqm
 
@@ -33,7 +33,9 @@ def wins(samples: Sequence[np.ndarray]) -> np.ndarray:
     student = np.average(v, 0, f) * (1 / n).sum(0), f.sum(0)
     welch = (v / n).sum(0), (v / n).sum(0) ** 2 / ((v / n) ** 2 / f).sum(0)
     # With unequal counts, Student's test errs on unequal spreads and Welch's on skew.
-    p = [2 * stats.t.sf(gaps / np.sqrt(noise), degrees) for noise, degrees in (student, welch)]
+    p = [
+        2 * scipy.stats.t.sf(gaps / np.sqrt(noise), degrees) for noise, degrees in (student, welch)
+    ]
     found[*pairs] = found[*pairs[::-1]] = holm(np.maximum(*p))
     return found & np.greater.outer(means, means) & np.greater.outer(middles, middles)
 
@@ -47,7 +49,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 def _moderated(variances: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Smyth's (2004) moderated variances and their degrees of freedom. A lone pair borrows none."""
-    usual = np.median(variances * freedom / stats.chi2.median(freedom))
+    usual = np.median(variances * freedom / scipy.stats.chi2.median(freedom))
     borrowed = min(_BORROWED, len(variances) - 2)
     return (borrowed * usual + freedom * variances) / (borrowed + freedom), borrowed + freedom
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 LEAST_SEEDS = 5  # With fewer, even their whole range misses the truth one time in eight.
 _RESAMPLES = 4000
@@ -34,7 +34,7 @@ def estimate(values: ArrayLike) -> Estimate:
     n, value = len(ordered), float(iqm(ordered))
     if n < LEAST_SEEDS or np.isnan(value):
         return Estimate(value, np.nan, np.nan)
-    tail = stats.norm.cdf(np.sqrt(n / (n - 1)) * stats.t.ppf(0.025, n - 1))
+    tail = scipy.stats.norm.cdf(np.sqrt(n / (n - 1)) * scipy.stats.t.ppf(0.025, n - 1))
     resampled = iqm(ordered[np.random.default_rng(0).integers(n, size=(_RESAMPLES, n))])
     ends = np.quantile(resampled, [tail, 1 - tail], method="nearest")  # Infinity has no between.
     return Estimate(value, *ends.tolist())

@@ -5,8 +5,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
-from scipy.stats import binomtest
+import scipy
 
 from lsc_rllib.envs.sides import Teams
 from lsc_rllib.learning.hyperparameters import Code
@@ -71,6 +70,12 @@ def _interval(name: str, values: list[float]) -> list[float]:
     """Wilson's for a rate, where Student's has no width at 0 and 1; else Student's."""
     n, mean = len(values), float(np.mean(values))
     if name.endswith("_rate") and {*values} <= {0, 1}:
-        return [*map(float, binomtest(round(n * mean), n).proportion_ci(method="wilson"))]
-    half = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n)) if n > 1 else np.nan
+        return [
+            *map(float, scipy.stats.binomtest(round(n * mean), n).proportion_ci(method="wilson"))
+        ]
+    half = (
+        float(scipy.special.stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n))
+        if n > 1
+        else np.nan
+    )
     return [mean - half, mean + half]

@@ -3,7 +3,7 @@ import torch
 from helpers import network
 from torch.testing import assert_close
 
-from lsc_rllib.learning.optimizer import hidden_matrices, orthogonal, step
+from lsc_rllib.learning.optimizer import Adam, hidden_matrices, orthogonal, step
 
 
 @pytest.mark.parametrize("shape", [(40, 90), (90, 40)])
@@ -19,7 +19,7 @@ def test_directions_are_kept_and_their_sizes_evened_out(shape):
 def test_matrices_take_muons_step_and_the_rest_adams():
     torch.manual_seed(0)
     ours, plain = ([torch.ones(32, 64).requires_grad_() for _ in range(3)] for _ in range(2))
-    adam, other = (torch.optim.Adam(each, lr=0.1, fused=True) for each in (ours, plain))
+    adam, other = Adam(ours, lr=0.1, fused=True), torch.optim.Adam(plain, lr=0.1)
     expected, momentum = torch.ones(32, 64), 0
     for gradient in torch.randn(3, 32, 64):
         for parameter in (*ours[:2], *plain[:2]):  # The last gets none.
