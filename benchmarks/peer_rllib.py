@@ -9,7 +9,7 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 RATIO, AGENTS, BATCH = 2, 128, 256
 
 
-def stock_dqn():
+def stock_dqn(fragment=16, batch=BATCH, runners=0):
     """One shared policy for all 128 agents of battle_v4, with the paper's convolutions."""
     tune.register_env("stock", lambda _: ParallelPettingZooEnv(battle_v4.parallel_env(map_size=40)))
     convolutions = [[32, 3, 1, "valid"], [32, 3, 1, "valid"]]
@@ -17,18 +17,17 @@ def stock_dqn():
         DQNConfig()
         .environment("stock", disable_env_checking=True)
         .multi_agent(policies={"all"}, policy_mapping_fn=lambda *args, **kwargs: "all")
-        .env_runners(num_env_runners=0, rollout_fragment_length=16)
+        .env_runners(num_env_runners=runners, rollout_fragment_length=fragment)
         .rl_module(
             model_config=DefaultModelConfig(conv_filters=convolutions, head_fcnet_hiddens=[256])
         )
         .training(
             replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer", "capacity": 2000},
-            train_batch_size_per_learner=BATCH,
+            train_batch_size_per_learner=batch,
             training_intensity=RATIO * AGENTS,
             num_steps_sampled_before_learning_starts=0,
             dueling=False,
         )
         .reporting(min_sample_timesteps_per_iteration=32, min_time_s_per_iteration=0)
-        .resources(num_cpus_for_main_process=2)
-        .to_dict()
+        .resources(num_cpus_for_main_process=2 - runners)
     )

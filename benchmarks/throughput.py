@@ -1,4 +1,4 @@
-"""Transitions trained per wall second through tune.run: LSC against its peers.
+"""Transitions trained per wall second through `train`: LSC against its peers.
 
 All at 64 v 64 and replay ratio 2 on two cores, sampling included and start-up left out.
 A transition is one living agent's step.
@@ -12,7 +12,6 @@ from importlib.util import find_spec
 from statistics import median
 
 from peer_rllib import BATCH, RATIO, stock_dqn
-from ray import tune
 from ray.rllib.algorithms.dqn import DQN
 
 import lsc_rllib
@@ -21,7 +20,7 @@ import lsc_rllib
 def lsc(opponent, **config):
     return {
         "env": "battle_large_perception",
-        "env_config": {"opponent": opponent},
+        "env_config": {"opponent": opponent, "max_steps": 40},
         "replay_ratio": RATIO,
         "num_steps_sampled_before_learning_starts": 0,
         "num_cpus_for_main_process": 2,
@@ -40,13 +39,11 @@ def counts(result):
 
 def measure(algorithm, config, seconds):
     """Transitions trained per second and per transition sampled, after the first iteration."""
-    marks = []
-
-    def stop(trial, result):
+    algo, marks = algorithm(config), []
+    while not marks or marks[-1][0] - marks[0][0] < seconds:
+        result = algo.train()
         marks.append((time.perf_counter(), *counts(result)))
-        return marks[-1][0] - marks[0][0] > seconds
-
-    tune.run(algorithm, config=config, stop=stop, verbose=0)
+    algo.stop()
     elapsed, sampled, trained = (
         last - first for first, last in zip(marks[0], marks[-1], strict=True)
     )
@@ -57,6 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=20, help="for each measurement")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--stock", action="store_true", help="try other settings of stock DQN")
     args = parser.parse_args()
 
     lsc_rllib.start_local_ray(num_cpus=2, log_to_driver=False)
@@ -64,7 +62,6 @@ def main():
     paper["min_sample_timesteps_per_iteration"] = 160
     ours = {
         "`idqn`, `paper`": lsc("random", method="idqn", **paper),
-        "`idqn`, `paper`, no double Q": lsc("random", method="idqn", double_q=False, **paper),
         "`lsc`, `paper`": lsc("random", **paper),
         "`idqn`, `fast`": lsc("random", method="idqn"),
         "`lsc`, `fast`": lsc("random"),
@@ -73,7 +70,11 @@ def main():
     systems = {"Stock RLlib DQN": partial(measure, DQN, stock_dqn())}
     if find_spec("benchmarl"):
         systems["BenchMARL IQL"] = import_module("peer_benchmarl").measure
-    systems |= {name: partial(measure, "LSC", config) for name, config in ours.items()}
+    systems |= {name: partial(measure, lsc_rllib.LSC, config) for name, config in ours.items()}
+    if args.stock:
+        systems = {"Stock RLlib DQN": systems["Stock RLlib DQN"]}
+        for each in ({"fragment": 4}, {"fragment": 32}, {"batch": 1024}, {"runners": 1}):
+            systems[str(each)] = partial(measure, DQN, stock_dqn(**each))
     # Interleaved, so that a busy spell on the machine falls on all alike.
     rounds = [
         {name: run(args.seconds) for name, run in systems.items()} for _ in range(args.repeats)

@@ -48,6 +48,7 @@ class Agent:
         self.radio, self.radius = radio, radio.radius
         self.most_heads = 1 if architecture["topology"] == "sums" else radio.links
         self.is_head, self.memory = False, np.zeros(64, np.float32)
+        self.last_action = np.zeros(architecture["spaces"]["actions"], np.float32)
 
     def run(self, piece):
         session = self.pieces[piece]
@@ -61,6 +62,7 @@ class Agent:
             "observation": observation.ravel(),
             "position": self.position,
             "memory": self.memory,
+            "last_action": self.last_action,
         }
         self.known["embedding"], weight_values = self.run("observe")
         self.priority = weight_values.argmax(), -self.number
@@ -131,7 +133,9 @@ class Agent:
         self.file("down", [message for message in heard if message.sender in self.heads])
         self.action_values, *remembered = self.run("act")
         self.memory, *_ = *remembered, self.memory
-        return int(self.action_values.argmax())
+        action = int(self.action_values.argmax())
+        self.last_action = np.eye(len(self.last_action), dtype=np.float32)[action]
+        return action
 
     def nearest_first(self, heard):
         return sorted(heard, key=lambda m: (dist(m.position, self.position), m.sender))

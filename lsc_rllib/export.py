@@ -44,7 +44,7 @@ def export_onnx(team: Team, out: str | Path) -> list[Path]:
     sends = {f"send_{name}": [f"{name}_message"] for name in agent.rounds}
     remembered = ["next_memory"] * team.network.architecture.memory
     pieces = {"observe": own, **sends, "act": ["action_values", *remembered]}
-    any_length = [None] * 3 + [{0: torch.export.Dim.DYNAMIC}] * (len(inputs) - 3)
+    any_length = [None] * 4 + [{0: torch.export.Dim.DYNAMIC}] * (len(inputs) - 4)
     # Torch warns of its own internals, and that torchvision is not installed.
     noisy = getLogger("torch.onnx._internal.exporter._registration")
     with warnings.catch_warnings(action="ignore"), patch.object(noisy, "disabled", True):
@@ -103,6 +103,7 @@ class _OneAgent(nn.Module):
             "observation": torch.zeros(self._size),
             "position": torch.zeros(dimensions).double(),
             "memory": torch.zeros(SIZE),
+            "last_action": torch.zeros(self._spaces.actions),
         }
         for name in self.rounds:
             inputs[f"{name}_messages"] = torch.zeros(3, size)
@@ -110,11 +111,11 @@ class _OneAgent(nn.Module):
         return inputs
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        network, (observation, position, memory, *inboxes) = self.network, inputs
+        network, (observation, position, memory, last_action, *inboxes) = self.network, inputs
         views: Any = observation[self._kept][None] * (self._spaces.scale or 1)
         features = network.features(views)
         features.sparse = None
-        embedding = network.trunk.encoder(features)[0]
+        embedding = network.trunk.embed(features, last_action[None])[0]
         weight_values = [network.generator(features)[0]] if network.generator else []
 
         radio = _Radio(network, self._alone, inboxes)

@@ -14,7 +14,7 @@ FORMAT, RESULT_FORMAT = 4, 2  # Of teams and checkpoints; of a study's results.
 _BEFORE = {
     **dict.fromkeys(["offset_wavelength", "channel", "clip_rewards", "mixer", "lambda_"]),
     **dict.fromkeys(["muon", "lossless", "dueling", "memory", "cluster_credit"], False),
-    **dict.fromkeys(["normalize_observations", "normalize_rewards"], False),
+    **dict.fromkeys(["normalize_observations", "normalize_rewards", "last_action"], False),
     **{
         "temperature": 0,
         "objective": "dqn",

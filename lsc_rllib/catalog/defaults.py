@@ -81,6 +81,7 @@ def _from_survey(survey: Survey, asked: Hyperparameters) -> dict[str, Any]:
     chosen: dict[str, Any] = {
         **dict.fromkeys(("lossless", "dueling", "normalize_rewards"), True),
         "normalize_observations": survey.floats and asked.encoder != "conv",
+        "last_action": survey.searching,
         "mixer": "vdn" if survey.shared or (survey.sparse and survey.agents <= 8) else None,
         **({} if survey.images else _FOR_VECTORS),
     }
@@ -122,7 +123,9 @@ def _for_fresh_rollouts(hyper: Hyperparameters, survey: Survey | None) -> dict[s
     exploring = {"action_gap": 0.9, "temperature": 0.1} if hyper.normalize_rewards else {}
     if survey and survey.sparse and exploring:
         exploring |= {"optimism": 0.9, "temperature": 0.03}
-    return chosen | exploring | {"num_epochs": epochs, "lambda_": 0.8, "muon": True}
+    if survey and survey.searching and exploring:
+        exploring |= {"action_gap": 0.995, "lambda_": 0.95}
+    return chosen | {"num_epochs": epochs, "lambda_": 0.8, "muon": True} | exploring
 
 
 def _rounded(value: float) -> float:

@@ -227,6 +227,15 @@ class Spaces(Options):
             allowed = np.pad(allowed, [(0, 0), (0, 1)])[:, self.choices()]
         return any_allowed(allowed, rng)
 
+    def one_hot(self, actions: np.ndarray) -> np.ndarray:
+        """[N, actions] with a 1 for each part's choice. Continuous ones stay as they are."""
+        if self.continuous:
+            return actions
+        marks = np.zeros((len(actions), self.actions), np.float32)
+        places = self.choices()[:, 0] + actions if self.parts else actions[:, None]
+        np.put_along_axis(marks, places, 1, axis=1)
+        return marks
+
     def own_actions(self, actions: np.ndarray, names: Sequence[Hashable] = ()) -> np.ndarray:
         """From a network's choices to the environment's. Roles with `controls` need `names`."""
         if not self.roles:

@@ -33,6 +33,7 @@ class Survey(NamedTuple):
     batch: int | None
     continuous: bool  # Whether any team's actions are.
     sparse: bool  # Whether nearly all steps pay nothing.
+    searching: bool  # Whether nearly all that agents are paid is a fixed cost of time.
     slow: bool  # Whether a step costs more than a few updates.
 
 
@@ -76,6 +77,7 @@ def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
         batch=scenario.batch,
         continuous=any(each.continuous for each in envs.teams.values()),
         sparse=bool(np.mean(paying) < 0.02),
+        searching=_searching(rewards),
         slow=own and bool(np.quantile(seconds, 0.25) > _SLOW[0] + agents * _SLOW[1]),
     )
 
@@ -94,7 +96,16 @@ def _usual(distances: np.ndarray) -> float | None:
 
 def _shared(steps: list[np.ndarray]) -> bool:
     """A cost that everyone pays in most steps, as for time, says nothing."""
-    counts = Counter(reward for paid in steps for reward in paid.tolist())
-    usual, _ = max(counts.items(), key=lambda pair: pair[1], default=(0, 0))
+    usual = _commonest(np.concatenate([[], *steps]))
     alike = [np.ptp(paid) == 0 for paid in steps if (paid != usual).any()]
     return len(alike) >= 8 and bool(np.mean(alike) > 0.7)
+
+
+def _searching(steps: list[np.ndarray]) -> bool:
+    paid = np.concatenate([[], *steps])
+    cost = _commonest(paid := paid[paid != 0])
+    return bool(cost < 0 and np.mean(paid == cost) > 0.95)
+
+
+def _commonest(rewards: np.ndarray) -> float:
+    return Counter(rewards.tolist() or [0]).most_common(1)[0][0]

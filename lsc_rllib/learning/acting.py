@@ -56,8 +56,8 @@ def act(
         election = elect(near, weights, heads, channel.drops if arch.channel.loss else None)
         heads = election.heads
 
-    graph, width = network.wire(agents, near, heads), memory.SIZE * arch.memory
-    remembered = state.memory if state.memory.size else np.zeros((len(near), width), np.float32)
+    graph = network.wire(agents, near, heads)
+    remembered = state.memory if state.memory.size else np.zeros((len(near), arch.remembered), "f4")
     past = memory.Past(remembered, np.full(len(near), -1))
     values = network(Inputs(agents, features, graph, channel, past))
 
@@ -68,7 +68,9 @@ def act(
     else:
         actions = choose(values.actions, temperature).astype(np.int32)
     decision = Decision(actions, weights, heads, graph, remembered, election, channel, arch)
-    remembered = values.hidden[:, -width:].numpy(force=True) if width else remembered
+    kept = [values.hidden[:, -memory.SIZE :].numpy(force=True)] if arch.memory else []
+    kept += [arch.spaces.one_hot(actions)] if arch.last_action else []
+    remembered = np.hstack(kept) if kept else remembered
     return decision, TeamState(state.keys, heads, channel.in_flight, remembered)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 _LEAST_SIDE = 32  # A narrower layer reads few inputs or gives the outputs, and suits Adam.
+_MOST_OBLONG = 32  # Past that it is a table of one-hot inputs, which Adam learns as well.
 _POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 4
 _ADAM_SIZE = 0.2  # The root mean square of Adam's step ÷ lr, roughly, so that one `lr` fits both.
 
@@ -36,7 +37,8 @@ class Adam(torch.optim.Adam):
 
 def hidden_matrices(network: nn.Module) -> list[Tensor]:
     layers = [module for module in network.modules() if isinstance(module, nn.Linear)]
-    return [layer.weight for layer in layers if min(layer.weight.shape) >= _LEAST_SIDE]
+    sides = {layer.weight: sorted(layer.weight.shape) for layer in layers}
+    return [each for each, (m, n) in sides.items() if m >= max(_LEAST_SIDE, n / _MOST_OBLONG)]
 
 
 def clip(parameters: Iterable[Tensor], limit: float) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.learning.state import find
-from lsc_rllib.networks import memory
+from lsc_rllib.networks.memory import Past
 from lsc_rllib.networks.team_network import Inputs, TeamNetwork
+from lsc_rllib.structure.graph import NOBODY
 from lsc_rllib.structure.links import spans
 
 
@@ -29,13 +30,13 @@ class Steps(NamedTuple):
             steps = self._with_history(arch.lookback, delay)
             earlier = steps.shifted(-delay)
         inputs = network.replayed(steps.agents, steps.heads, rng, earlier)
-        if arch.memory:
-            past = memory.Past(steps.context[:, : memory.SIZE], steps.shifted(-1))
-            inputs = inputs._replace(past=past)
+        if arch.remembered:
+            previous = steps.shifted(-1) if arch.memory else NOBODY
+            inputs = inputs._replace(past=Past(steps.context[:, : arch.remembered], previous))
         return inputs._replace(wanted=len(self.heads)) if delay else inputs
 
     def states(self, network: TeamNetwork) -> np.ndarray:
-        return self.context[:, memory.SIZE * network.architecture.memory :]
+        return self.context[:, network.architecture.remembered :]
 
     def shifted(self, steps: int, teams: bool = False) -> np.ndarray:
         """For each agent, or team, its index so many steps later; -1 if that is not here."""

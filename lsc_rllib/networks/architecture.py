@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field
 
 from lsc_rllib.envs.spaces import Spaces
+from lsc_rllib.networks import memory
 from lsc_rllib.networks.channel import Channel
 from lsc_rllib.networks.topologies import TOPOLOGIES
 from lsc_rllib.options import Options, look_up
@@ -56,6 +57,7 @@ class Sizes(Options):
     dueling: bool = False
     cluster_credit: bool = False
     memory: bool = False
+    last_action: bool = False
     normalize_observations: bool = False
     normalize_rewards: bool = False
 
@@ -94,6 +96,11 @@ class Architecture(Method, Sizes):
         """The steps that news is on its way, or where relays make that vary, a guess."""
         far = self.topology == "chain" or self.channel.range or self.channel.max_links
         return self.channel.delay * self.hops * ((12 if far else 3) if self.has_heads else 1)
+
+    @property
+    def remembered(self) -> int:
+        """The numbers that an agent carries to its next step: its memory, then its last action."""
+        return memory.SIZE * self.memory + self.spaces.actions * self.last_action
 
     @property
     def message_bytes(self) -> int:

@@ -14,7 +14,7 @@ SIZE = 64
 class Past(NamedTuple):
     """Where each of N agents gets its last state from."""
 
-    stored: np.ndarray  # [N, SIZE]
+    stored: np.ndarray  # [N, k] see `Architecture.remembered`.
     previous: np.ndarray  # [N] its own row one step earlier in the batch, or -1 for `stored`.
 
 
@@ -36,7 +36,7 @@ class Memory(nn.Module):
 
         order = np.concatenate(waves)
         first, *later = inputs.index_select(0, index(order, inputs)).split([*map(len, waves)])
-        states = [self.cell(first, index(stored[waves[0]], inputs).to(inputs.dtype))]
+        states = [self.cell(first, index(stored[waves[0], :SIZE], inputs).to(inputs.dtype))]
         for wave, rows in zip(later[:-1], earlier, strict=False):
             states.append(self.cell(wave, states[-1].index_select(0, index(rows, inputs))))
         return torch.cat(states).index_select(0, index(order.argsort(), inputs))

@@ -58,6 +58,7 @@ class Trunk(nn.Module):
         self.encoder = Encoder(
             parts.get("encoder", arch.encoder), arch.spaces, own, arch.layer_norm
         )
+        self.last_action = nn.Linear(arch.spaces.actions, own, False) if arch.last_action else None
         aggregator = AGGREGATORS.get(arch.aggregator) or partial(Custom, parts["aggregator"])
         exchange = partial(Exchange, size=size, layer_norm=arch.layer_norm, aggregator=aggregator)
         passing, sizes = TOPOLOGIES[arch.topology].passing, [own] + [size] * (arch.hops - 1)
@@ -68,10 +69,17 @@ class Trunk(nn.Module):
         self.wavelength, self._size = arch.offset_wavelength, size
 
     def forward(self, inputs: Inputs) -> Tensor:
-        own = self.encoder(inputs.features)
+        own = self.embed(inputs.features, inputs.past and inputs.past.stored)
         rotary = self.rotary(inputs.agents.positions, own)
         known = self.exchange(Nodes(own, rotary, inputs.channel), inputs.graph)
         return torch.cat([known, self.memory(known, inputs.past)], 1) if self.memory else known
+
+    def embed(self, features: Features, remembered: Any) -> Tensor:
+        own = self.encoder(features)
+        if not self.last_action:
+            return own
+        last = index(remembered[:, -self.last_action.in_features :], own)
+        return own + self.last_action(last.to(own.dtype))
 
     def rotary(self, positions: np.ndarray | Tensor, like: Tensor) -> Rotary:
         wavelength = self.wavelength

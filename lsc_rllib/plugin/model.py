@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from lsc_rllib.learning.acting import act
 from lsc_rllib.networks.architecture import Architecture, Parts
-from lsc_rllib.networks.memory import SIZE
 from lsc_rllib.networks.team_network import Inputs, TeamNetwork, Values
 
 
@@ -50,5 +49,6 @@ class LSCModel(TorchModelV2, nn.Module):
         return self({"obs": inputs})[0]
 
     def get_initial_state(self) -> list[Tensor]:
-        remembered = [torch.zeros(self._team_size, SIZE)] * self.network.architecture.memory
+        size = self.network.architecture.remembered
+        remembered = [torch.zeros(self._team_size, size)] if size else []
         return [torch.zeros(self._team_size, dtype=torch.bool), *remembered]

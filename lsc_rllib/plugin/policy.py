@@ -124,7 +124,7 @@ class LSCPolicy(TorchPolicyV2):
         extra = {"weights": unpack(decision.weights)}
         return (
             unpack(spaces.own_actions(decision.actions, names)),
-            [*map(unpack, [state.heads, state.memory][: 1 + self.architecture.memory])],
+            [*map(unpack, [state.heads, state.memory][: 1 + bool(self.architecture.remembered)])],
             extra,
         )
 

@@ -27,7 +27,13 @@ from lsc_rllib.team import Team
 _PER_POLICY = ("method", "initial_team", "model", *Hyperparameters.model_fields)
 _ROW_BYTES = 64  # What replay keeps of an agent beside its view, roughly.
 _MOST_VALUES = 2**29
-_SURVEYED = ("offset_wavelength", "dueling", "normalize_observations", "normalize_rewards")
+_SURVEYED = (
+    "offset_wavelength",
+    "dueling",
+    "last_action",
+    "normalize_observations",
+    "normalize_rewards",
+)
 Derive = Callable[..., dict[str, Any]]  # From a policy's own settings to all its hyperparameters.
 _NO_POSITIONS = (
     "The environment gives no positions. So a team's n agents stand in a row, in the order of "

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, MultiDiscrete
 from helpers import STEPS, frame, network, random_agents, same_weights
 from torch.testing import assert_close
 from toy import Guess
@@ -13,6 +13,7 @@ from toy import Guess
 from lsc_rllib import LSC, evaluate, load_team
 from lsc_rllib.catalog.defaults import hyperparameters_for
 from lsc_rllib.catalog.methods import METHODS
+from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.learning.qlambda import QLambda
 from lsc_rllib.networks.memory import SIZE, Memory, Past
 from lsc_rllib.networks.mixers import QMix
@@ -196,3 +197,40 @@ def test_every_method_takes_them_with_a_channel_and_agents_that_come_and_go(
 def test_a_key_that_the_objective_does_not_read_is_refused(settings, key):
     with pytest.raises(ValueError, match=f"does not read {key}"):
         hyperparameters_for("fast", None, settings)
+
+
+class Alternate(Guess):
+    """Nothing is seen, and each step costs 1 unless the agent changes its action."""
+
+    def look(self, agents):
+        return dict.fromkeys(agents, np.float32([0])), super().look(agents)[1]
+
+    def pay(self, actions):
+        before, self.before = self.before if self.time > 1 else {}, actions
+        return {agent: -float(actions[agent] == before.get(agent)) for agent in actions}
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"objective": "qlambda", "mixer": "qmix", "memory": True}]
+)
+def test_agents_that_pay_for_time_know_their_last_action(build, settings):
+    length = {"schedule_steps": 2400, "min_sample_timesteps_per_iteration": 2400}
+    algo = LSC({"env": Alternate, "seed": 0, "num_cpus_for_main_process": 1} | length | settings)
+    algo.train()
+    assert evaluate(algo.get_team(), 2, env=Alternate)["return"] == 0
+
+    policy = algo.get_policy()
+    seen = {
+        "observations": np.zeros((1, 3, 1)),
+        "positions": np.eye(3, 2)[None],
+        "alive": [[1] * 3],
+    }
+    first, state, _ = policy.compute_actions(seen, explore=False)
+    assert state[1][0, :, -2:].tolist() == np.eye(2)[first[0]].tolist()
+    assert state[1][0].shape == policy.get_initial_state()[1].shape
+    assert (policy.compute_actions(seen, state, explore=False)[0] != first).all()
+
+
+def test_an_action_of_several_parts_is_remembered_part_by_part():
+    spaces = Spaces.of(Box(0, 1, (1,)), MultiDiscrete([2, 3]), False)
+    assert spaces.one_hot(np.array([[1, 0], [0, 2]])).tolist() == [[0, 1, 1, 0, 0], [1, 0, 0, 0, 1]]

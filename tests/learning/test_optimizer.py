@@ -35,3 +35,4 @@ def test_matrices_take_muons_step_and_the_rest_adams():
 def test_layers_with_few_inputs_or_outputs_are_left_to_adam():
     shapes = [tuple(matrix.shape) for matrix in hidden_matrices(network("idqn"))]
     assert shapes == [(128, 128), (64, 128)]
+    assert not hidden_matrices(torch.nn.Linear(3618, 64))

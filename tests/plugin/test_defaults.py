@@ -41,6 +41,13 @@ def test_a_shared_reward_is_mixed_and_a_common_cost_of_time_is_not():
     ]
 
 
+def test_only_a_fixed_cost_of_time_makes_a_search():
+    found = [chosen(env, 10**6) for env in ("prey", "junction", "spread", Guess)]
+    assert [(each["last_action"], each["lambda_"]) for each in found] == [(True, 0.95)] + [
+        (False, 0.8)
+    ] * 3
+
+
 def test_the_objective_follows_the_length_and_the_keys_that_are_set():
     assert [chosen(Guess, steps)["objective"] for steps in (20_000, 10**6)] == ["dqn", "qlambda"]
     assert chosen(Guess, 10**6, replay_ratio=2)["objective"] == "dqn"

@@ -8,6 +8,8 @@ import pytest
 import ray
 import torch
 from helpers import SMALL, STEPS, same_weights, wait_for
+from ray import tune
+from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from lsc_rllib import LSC
 from lsc_rllib.learning.mesh import Broken, Mesh, open_meeting
@@ -74,6 +76,20 @@ def test_two_nodes_learn_as_one_outlive_a_death_and_restore_alone(cluster, tmp_p
     assert same_weights(alone.get_policy("c").get_weights(), algo.get_policy("c").get_weights())
     assert alone.train()[STEPS] == algo.steps + 200
     assert not alone.env_runner_group.num_remote_workers()
+
+
+def test_under_tune_they_make_as_many_updates_as_one_learner(build, tmp_path):
+    class Count(RLlibCallback):
+        def on_train_result(self, *, algorithm, result, **kwargs):
+            result["updates"] = algorithm.get_policy().num_grad_updates
+
+    config = SMALL | {"num_learners": 2, "callbacks": Count}
+    (trial,) = tune.run(
+        "LSC", config=config, stop={STEPS: 200}, storage_path=tmp_path, verbose=0
+    ).trials
+    alone = build(callbacks=Count, num_envs_per_env_runner=8).train()
+    for key in (STEPS, "num_env_steps_trained", "updates"):
+        assert trial.last_result[key] == alone[key] > 0
 
 
 def test_each_learner_asks_tune_for_a_core_and_its_replay(build):
