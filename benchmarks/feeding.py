@@ -25,7 +25,9 @@ def seconds(function, repeats):
 
 def measure(preset, rounds):
     config = {"env": "battle_large_perception", "env_config": {"opponent": "random"}, "seed": 0}
-    algo = lsc_rllib.LSC(config | {"preset": preset, "num_cpus_for_main_process": 1})
+    algo = lsc_rllib.LSC(
+        config | {"preset": preset, "objective": "dqn", "num_cpus_for_main_process": 1}
+    )
     algo.training_step()
     (objective,), batch = algo.objectives.values(), algo.env_runner.sample()
     size, rng, sent = algo.config.train_batch_size, np.random.default_rng(0), ray.put(batch)

@@ -1,32 +1,42 @@
-"""Two learners on a core each against one: steps in a second, and what is learned from them."""
+"""Two learners on a core each against one on one core: speed, and what the same steps teach."""
 
 import argparse
-import json
 from statistics import median
-from time import perf_counter
 
-import lsc_rllib
+from small_teams import config_for, ours
 
+# Each one's settings and steps.
+WORK = {
+    "spread": ({"env": "spread"}, 300_000),
+    "spread-256": (config_for(256, 1), 160_000),
+    "beacon-1024": (
+        {
+            "env": "beacon",
+            "env_config": {"team_size": 1024, "map_size": 160},
+            "min_sample_timesteps_per_iteration": 320,
+        },
+        3200,
+    ),
+}
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--set", type=json.loads, default={"env": "spread"}, metavar="JSON")
-parser.add_argument("--steps", type=int, default=400_000)
-parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
+parser.add_argument("--work", nargs="+", choices=WORK, default=WORK)
+parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
 args = parser.parse_args()
 
-
-def run(learners, seed):
-    config = {"num_learners": learners, "num_cpus_for_main_process": 1, "seed": seed}
-    algo = lsc_rllib.LSC(config | {"schedule_steps": args.steps} | args.set)
-    algo.train()
-    start, before = perf_counter(), algo.steps
-    while algo.steps < args.steps:
-        algo.train()
-    rate = (algo.steps - before) / (perf_counter() - start)
-    algo.stop()
-    return rate, lsc_rllib.evaluate(algo.get_team(), 200, seed)["return"]
-
-
-one, two = zip(*([run(1, seed), run(2, seed)] for seed in args.seeds), strict=True)
-for name, runs in (("One", one), ("Two", two)):
-    print(f"{name}:", ", ".join(f"{rate:,.0f} steps/s, return {r:.4g}" for rate, r in runs))
-print(f"Ratio: {median(b[0] / a[0] for a, b in zip(one, two, strict=True)):.2f}")
+for name in args.work:
+    config, steps = WORK[name]
+    alone = config | {"num_cpus_for_main_process": 1}
+    runs = [
+        [
+            ours(alone | {"num_learners": n}, steps, seed, 16 if "beacon" in name else 500)
+            for n in (1, 2)
+        ]
+        for seed in args.seeds
+    ]
+    ratios = [two[0] / one[0] for one, two in runs]
+    print(f"{name}: {median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})")
+    for learners, own in enumerate(zip(*runs, strict=True), 1):
+        rates, returns = zip(*own, strict=True)
+        print(
+            f"  {learners}: {median(rates):,.0f} steps/s, returns", *(f"{r:.5g}" for r in returns)
+        )

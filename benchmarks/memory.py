@@ -21,7 +21,14 @@ def private(process):
 minutes, *arguments = sys.argv[1:]
 with tempfile.TemporaryDirectory() as folder:
     command = [sys.executable, "-m", "lsc_rllib", "train", "--out", folder, "--steps", str(10**9)]
-    command += ["--env", "battle_large_perception", "--set", "schedule_steps=160000", *arguments]
+    command += [
+        "--env",
+        "battle_large_perception",
+        "--set",
+        "schedule_steps=160000",
+        "objective=dqn",
+        *arguments,
+    ]
     with psutil.Popen(command, stderr=subprocess.DEVNULL) as lsc:
         try:
             for minute in range(1, int(minutes) + 1):

@@ -28,7 +28,8 @@ def returns(algo):
 
 print(f"{'':18}", *(f"{later:+8}" for later in LATER))
 for seed in args.seeds:
-    algo = lsc_rllib.LSC({"env": args.env, "seed": seed, "num_cpus_for_main_process": args.cpus})
+    config = {"env": args.env, "objective": "dqn", "seed": seed}
+    algo = lsc_rllib.LSC(config | {"num_cpus_for_main_process": args.cpus})
     train_to(algo, args.steps)
     with tempfile.TemporaryDirectory() as folder:
         algo.save(folder)

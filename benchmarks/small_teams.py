@@ -57,7 +57,7 @@ def config_for(units, learners):
     }
 
 
-def ours(config, steps, seed):
+def ours(config, steps, seed, episodes=500):
     """Steps a second after the first iteration, and the return at the end."""
     algo = lsc_rllib.LSC(config | {"schedule_steps": steps, "seed": seed})
     algo.train()
@@ -66,7 +66,7 @@ def ours(config, steps, seed):
         algo.train()
     rate = (algo.steps - before) / (perf_counter() - start)
     algo.stop()
-    return rate, lsc_rllib.evaluate(algo.get_team(), 500, seed)["return"]
+    return rate, lsc_rllib.evaluate(algo.get_team(), episodes, seed)["return"]
 
 
 def main():

@@ -62,6 +62,7 @@ def calibrate(args):
     for trial in train(
         args.steps,
         env="battle_large_perception",
+        objective="dqn",
         env_config={"opponent": tune.grid_search(args.teams)},
         seed=tune.grid_search(args.seeds),
     ):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
+from lsc_rllib import LSC
 from lsc_rllib.catalog.defaults import hyperparameters_for
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.spaces import Spaces
@@ -102,3 +103,12 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def trained_for(steps, algorithm=LSC, **config):
+    """In one iteration, with the defaults of a run of that length."""
+    length = {"schedule_steps": steps, "min_sample_timesteps_per_iteration": steps}
+    algo = algorithm({"seed": 0, "num_cpus_for_main_process": 1} | length | config)
+    algo.train()
+    algo.stop()
+    return algo

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsc_rllib.catalog.methods import PRESETS
+from lsc_rllib.catalog.methods import BY_QLAMBDA, PRESETS
 from lsc_rllib.envs.survey import Survey
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.options import look_up
@@ -20,6 +20,8 @@ _READ_BY = {
 }
 _SPECIAL = {key for keys in _READ_BY.values() for key in keys}
 _LONG = 300_000  # Steps from which fresh rollouts teach more in a second than replay.
+_SHORT, _MOST_FRESH = 2000, 256  # The least steps and most agents for `BY_QLAMBDA`.
+_OF_REPLAY = ("train_batch_size", "replay_bytes")
 _FOR_VECTORS = {
     "embedding_size": 64,
     "message_size": 64,
@@ -49,14 +51,11 @@ def hyperparameters_for(
     derived = is_derived(preset, task)
     if survey and derived:
         chosen |= _from_survey(survey, so_far())
-    asked = explicit.keys() - {"temperature"}
-    if survey and derived and survey.continuous:
-        chosen["objective"] = "ppo"
-    elif derived and not ((survey and survey.late) or asked & {*_READ_BY["dqn"]}):
-        long = survey and (steps or 0) >= _LONG and not survey.slow
-        chosen["objective"] = "qlambda" if long or asked & {*_READ_BY["qlambda"]} else "dqn"
+    tuned = BY_QLAMBDA.get(str(task), {}) if preset == "fast" else {}
+    if derived or (tuned and survey):
+        chosen["objective"] = _objective({*explicit} - {"temperature"}, steps, survey, bool(tuned))
     if (hyper := so_far()).objective != "dqn":
-        chosen |= _for_fresh_rollouts(hyper, survey)
+        chosen |= _for_fresh_rollouts(hyper, survey) | (tuned if hyper.objective != "ppo" else {})
     elif preset == "fast":
         chosen[_STARTS] = min(getattr(base, _STARTS), hyper.schedule_steps // 10)
         chosen |= _for_replay(hyper, survey, explicit, bool(steps)) if survey and derived else {}
@@ -70,6 +69,24 @@ def hyperparameters_for(
 
 def is_derived(preset: str, task: object) -> bool:
     return preset == "fast" and task not in PRESETS[preset].by_env
+
+
+def needs_survey(preset: str, task: object) -> bool:
+    return is_derived(preset, task) or (preset == "fast" and task in BY_QLAMBDA)
+
+
+def _objective(asked: set[str], steps: int | None, survey: Survey | None, tuned: bool) -> str:
+    if survey and survey.continuous:
+        return "ppo"
+    if (survey and survey.late) or asked & {*_READ_BY["dqn"], *_OF_REPLAY * tuned}:
+        return "dqn"
+    if not survey or survey.slow:
+        fresh = False
+    elif tuned:
+        fresh = (steps or _SHORT) >= _SHORT and survey.agents <= _MOST_FRESH
+    else:
+        fresh = (steps or 0) >= _LONG
+    return "qlambda" if fresh or asked & {*_READ_BY["qlambda"]} else "dqn"
 
 
 def _length(survey: Survey) -> int | None:

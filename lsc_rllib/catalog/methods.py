@@ -58,6 +58,16 @@ _BATTLE = {
     "lr_curve": ((0.25, 1), (1, 0.03)),
 }
 
+# Under `fast`, these tasks learn much sooner by Q(λ), with these settings on top of their own.
+BY_QLAMBDA = {
+    "battle_large_perception": {
+        "lr": 3e-3,
+        "train_batch_size": 160,
+        "minibatch_size": 16,
+        "epsilon_curve": ((0, 1), (0.01, 0.1), (0.5, 0.05)),
+    }
+}
+
 PRESETS = {
     "fast": Preset(
         "learns best per second",

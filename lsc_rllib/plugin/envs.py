@@ -15,7 +15,7 @@ from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
-from lsc_rllib.catalog.defaults import is_derived
+from lsc_rllib.catalog.defaults import needs_survey
 from lsc_rllib.envs.adapter import adapt, is_patched
 from lsc_rllib.envs.faces import RLlib
 from lsc_rllib.envs.leaves import space_of
@@ -90,7 +90,7 @@ def look_over(config: Any, scenario: Scenario, teams: int) -> tuple[Survey | Non
     """Where defaults need a survey, and where only names say that agents belong together."""
     declared = config.teams or config.team_fn or scenario.task or teams > 1
     rivalry = None if declared else Rivalry(scenario.name)
-    wanted = rivalry or is_derived(config.preset, scenario.task)
+    wanted = rivalry or needs_survey(config.preset, scenario.task)
     return survey(scenario, rivalry) if wanted else None, rivalry
 
 

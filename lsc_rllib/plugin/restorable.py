@@ -17,6 +17,11 @@ from lsc_rllib.plugin.bytecode import is_stale
 from lsc_rllib.plugin.checkpoints import Place, locate
 
 
+def as_written(algorithm: Any) -> Any:
+    """Under Tune the class is one that Ray made from it, which would be pickled as bytecode."""
+    return getattr(algorithm, "__ray_actor_class__", algorithm)
+
+
 class Restorable(Algorithm):
     """Its routes all end in `__getstate__` or `__setstate__`."""
 
@@ -68,7 +73,7 @@ class Restorable(Algorithm):
         if is_stale(trains := state["worker"]["is_policy_to_train"]):
             state["config"].policies_to_train = trains  # RLlib has cleared it.
         state["config"].update_from_dict(dict((config or {}).items()))
-        saved = getattr(state["algorithm_class"], "__ray_actor_class__", state["algorithm_class"])
+        saved = as_written(state["algorithm_class"])
         if is_stale(saved) and saved.__name__ != cls.__name__:
             raise ValueError(
                 f"The checkpoint holds its class as the bytecode of another Python. "
@@ -95,8 +100,7 @@ class Restorable(Algorithm):
     def __getstate__(self) -> dict[str, Any]:
         state, with_replay = super().__getstate__(), self.config.store_buffer_in_checkpoints
         return state | {
-            # Under Tune our class is one that Ray made, which would be pickled as bytecode.
-            "algorithm_class": getattr(self, "__ray_actor_class__", type(self)),
+            "algorithm_class": as_written(type(self)),
             "counters": copy(self._counters),
             "lsc": {
                 "policies": state["worker"]["policy_states"],

@@ -34,7 +34,7 @@ from lsc_rllib.plugin.measured import Measured
 from lsc_rllib.plugin.overlap import Overlap
 from lsc_rllib.plugin.policy import SCHEDULE, LSCPolicy
 from lsc_rllib.plugin.policy_mapping import map_policies, newcomer
-from lsc_rllib.plugin.restorable import Restorable
+from lsc_rllib.plugin.restorable import Restorable, as_written
 from lsc_rllib.team import Origin, Team
 
 _PROBE_SECONDS, _ITERATION = 5, "min_sample_timesteps_per_iteration"
@@ -109,8 +109,9 @@ class Run(Measured, Restorable):
         self.objectives: dict[str, Objective] = {}  # Of the policies that are trained.
         self._losses: dict[str, dict[str, float]] = {}  # In each one's latest round of updates.
         self.sampling, self.best = workers.Sampling(group, config.sample_timeout_s), Best(self)
-        algorithm_class = getattr(self, "__ray_actor_class__", type(self))
-        self._learners = Learners(group, algorithm_class) if config.num_learners > 1 else None
+        self._learners = (
+            Learners(group, as_written(type(self))) if config.num_learners > 1 else None
+        )
         self.interruptible = self._failed = False
         self._overlap = Overlap(
             config, [self.get_policy(id).architecture for id in config.policies]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import PositiveInt
 
-from lsc_rllib.catalog.defaults import is_derived
+from lsc_rllib.catalog.defaults import needs_survey
 from lsc_rllib.envs.survey import Survey, survey
 from lsc_rllib.options import Options
 from lsc_rllib.plain import missing
@@ -72,8 +72,8 @@ def _look_over(config: LSCConfig) -> tuple[str | None, Survey | None]:
     with suppress(Exception):  # The run itself will report it.
         scenario = open_scenario(game_of(config), find_creator(config.env), config.env_config)
         with closing(scenario):
-            derived = is_derived(config.preset, scenario.task)
-            return scenario.task, survey(scenario) if derived else None
+            wanted = needs_survey(config.preset, scenario.task)
+            return scenario.task, survey(scenario) if wanted else None
     return None, None
 
 

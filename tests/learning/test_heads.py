@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from helpers import trained_for
 from pettingzoo.utils import BaseParallelWrapper
 from toy import Guess
 
-from lsc_rllib import LSC, evaluate, make_env
+from lsc_rllib import evaluate, make_env
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -27,10 +28,7 @@ class Powered(Guess):
 
 
 def trained(env, steps, **config):
-    length = {"schedule_steps": steps, "min_sample_timesteps_per_iteration": steps}
-    algo = LSC({"env": env, "seed": 0, "num_cpus_for_main_process": 1} | length | config)
-    algo.train()
-    return algo
+    return trained_for(steps, env=env, **config)
 
 
 @pytest.mark.parametrize(("method", "best"), [("lsc", True), ("lsc-rand", False)])

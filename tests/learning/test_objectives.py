@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, MultiDiscrete
-from helpers import STEPS, frame, network, random_agents, same_weights
+from helpers import STEPS, frame, network, random_agents, same_weights, trained_for
 from torch.testing import assert_close
 from toy import Guess
 
@@ -131,19 +131,7 @@ class Recall(Guess):
 )
 def test_one_agent_tells_another_which_remembers(build, objective, mixer, tmp_path):
     game = {"env": Recall, "env_config": {"names": "ab", "length": 3}}
-    length = {"schedule_steps": 3000, "min_sample_timesteps_per_iteration": 3000}
-    algo = LSC(
-        game
-        | length
-        | {
-            "objective": objective,
-            "mixer": mixer,
-            "memory": True,
-            "seed": 0,
-            "num_cpus_for_main_process": 1,
-        }
-    )
-    algo.train()
+    algo = trained_for(3000, **game, objective=objective, mixer=mixer, memory=True)
     algo.save(tmp_path)
     assert evaluate(tmp_path, 20, env=Recall)["return"] == 2
     team, env = load_team(tmp_path), Recall("ab", 3)
@@ -214,9 +202,7 @@ class Alternate(Guess):
     "settings", [{}, {"objective": "qlambda", "mixer": "qmix", "memory": True}]
 )
 def test_agents_that_pay_for_time_know_their_last_action(build, settings):
-    length = {"schedule_steps": 2400, "min_sample_timesteps_per_iteration": 2400}
-    algo = LSC({"env": Alternate, "seed": 0, "num_cpus_for_main_process": 1} | length | settings)
-    algo.train()
+    algo = trained_for(2400, env=Alternate, **settings)
     assert evaluate(algo.get_team(), 2, env=Alternate)["return"] == 0
 
     policy = algo.get_policy()

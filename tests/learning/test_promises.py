@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
+from helpers import trained_for
 from toy import Guess
 
 from lsc_rllib import LSC, evaluate
@@ -11,10 +12,7 @@ pytestmark = pytest.mark.usefixtures("build")
 
 
 def trained(steps, algorithm=LSC, **config):
-    length = {"schedule_steps": steps, "min_sample_timesteps_per_iteration": steps}
-    algo = algorithm({"seed": 0, "num_cpus_for_main_process": 1} | length | config)
-    algo.train()
-    return algo.get_team()
+    return trained_for(steps, algorithm, **config).get_team()
 
 
 def test_the_battles_defaults_learn_to_fight():
@@ -23,7 +21,7 @@ def test_the_battles_defaults_learn_to_fight():
         "env_config": {"opponent": "random", "max_steps": 40, "map_size": 20},
     }
     assert evaluate(trained(80, **game), 8)["return"] < 25
-    assert evaluate(trained(16_000, **game), 8)["return"] > 75
+    assert evaluate(trained(6000, **game), 8)["return"] > 75
 
 
 class Postponed(Guess):

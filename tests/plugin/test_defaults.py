@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
+from helpers import trained_for
 from toy import Guess, Toy
 
 from lsc_rllib import LSC, evaluate, load_team
@@ -17,10 +18,7 @@ def chosen(env, steps=None, **settings):
 
 
 def learned(env, folder, steps=2400, **settings):
-    length = {"schedule_steps": steps, "min_sample_timesteps_per_iteration": steps}
-    algo = LSC({"env": env, "seed": 0, "num_cpus_for_main_process": 1} | length | settings)
-    algo.train()
-    algo.get_team().save(folder / "team")
+    trained_for(steps, env=env, **settings).get_team().save(folder / "team")
     return evaluate(folder / "team", 20, env=env)["return"]
 
 
@@ -55,6 +53,20 @@ def test_the_objective_follows_the_length_and_the_keys_that_are_set():
     algo = LSC({"env": Guess})
     algo.plan(10**6)
     assert algo.get_policy().hyper.objective == algo.settings["objective"] == "qlambda"
+
+
+def test_large_perception_learns_by_qlambda_unless_replay_is_wanted():
+    battle = "battle_large_perception"
+    found = chosen(battle)
+    assert (found["objective"], found["lr"], found["gamma"]) == ("qlambda", 3e-3, 0.9)
+    for asked in (
+        {"objective": "dqn"},
+        {"train_batch_size": 16},
+        {"steps": 1000},
+        {"env_config": {"team_size": 400}},
+    ):
+        found = chosen(battle, **asked)
+        assert (found["objective"], found["lr"], found["replay_ratio"]) == ("dqn", 1e-3, 0.5)
 
 
 def test_the_paper_preset_and_tuned_tasks_derive_nothing():

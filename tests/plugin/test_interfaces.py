@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from helpers import trained_for
 from pettingzoo import AECEnv
 from pettingzoo.utils import parallel_to_aec
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
@@ -18,11 +19,7 @@ pytestmark = [pytest.mark.usefixtures("build"), pytest.mark.filterwarnings("igno
 
 
 def trained(env, steps=3000, **config):
-    length = {"schedule_steps": steps, "min_sample_timesteps_per_iteration": steps}
-    algo = LSC({"env": env, "seed": 0, "num_cpus_for_main_process": 1} | length | config)
-    algo.train()
-    algo.stop()
-    return algo
+    return trained_for(steps, env=env, **config)
 
 
 class Native(MultiAgentEnv):
