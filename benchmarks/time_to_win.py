@@ -8,6 +8,7 @@ import argparse
 import shutil
 import sys
 import time
+from math import inf
 from pathlib import Path
 from statistics import median
 from subprocess import DEVNULL
@@ -29,7 +30,7 @@ class Saved(NamedTuple):
         return f"{self.seconds:,.0f} s ({self.cpu_seconds:,.0f} of CPU), {steps:,} steps"
 
 
-def train(folder, arguments):
+def train(folder, arguments, limit):
     command = [sys.executable, "-m", "lsc_rllib", "train", "--env", "battle_large_perception"]
     start, file, saved, seen = time.monotonic(), folder / "team.safetensors", [], None
     process = psutil.Popen(
@@ -37,6 +38,10 @@ def train(folder, arguments):
     )
     while process.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.2)
+        if time.monotonic() - start > limit:
+            process.terminate()
+            process.wait()
+            return saved
         if file.exists() and seen != (seen := file.stat().st_mtime_ns):
             times = time.monotonic() - start, sum(process.cpu_times()[:2])
             saved.append(Saved(lsc_rllib.load_team(file), *times))
@@ -51,7 +56,7 @@ def wins(team):
     return next(rates) >= 0.5 and next(rates) >= 0.9
 
 
-def main(method="lsc", preset="fast", seeds=(0, 1, 2, 3, 4), every=10, cpus=2, keep=None):
+def main(method="lsc", preset="fast", seeds=(0, 1, 2, 3, 4), every=3, cpus=2, keep=None, limit=inf):
     print(f"{method}, {preset} preset, {cpus} CPUs")
     print("| Seed | Wins 90% after | Run ends after | Win rate | Kills | Deaths | Steps |")
     print("|---|---|---|---|---|---|---|")
@@ -60,11 +65,11 @@ def main(method="lsc", preset="fast", seeds=(0, 1, 2, 3, 4), every=10, cpus=2, k
         arguments = ["--method", method, "--preset", preset, "--seed", seed]
         arguments += ["--checkpoint-seconds", every, "--set", f"num_cpus_for_main_process={cpus}"]
         with TemporaryDirectory() as folder:
-            saved = train(Path(folder), arguments)
+            saved = train(Path(folder), arguments, limit)
             if keep:
                 shutil.copy(Path(folder, "progress.csv"), keep / f"{method}-{preset}-{seed}.csv")
         first = next((each for each in saved if wins(each.team)), None)
-        needed.append(first.seconds if first else float("inf"))
+        needed.append(first.seconds if first else inf)
         cells = [str(first or "never"), str(saved[-1])]
         last = lsc_rllib.evaluate(saved[-1].team)
         cells += [f"{last[name]:.3g}" for name in ("win_rate", "kills", "deaths", "steps")]
@@ -78,6 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("--preset")
     parser.add_argument("--seeds", type=int, nargs="+")
     parser.add_argument("--every", type=float, help="seconds between saves")
+    parser.add_argument("--limit", type=float, help="seconds after which to stop a run")
     parser.add_argument("--cpus", type=int)
     parser.add_argument("--keep", type=Path, help="a folder for each run's progress.csv")
     main(**vars(parser.parse_args()))

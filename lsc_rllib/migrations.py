@@ -57,8 +57,9 @@ def upgrade_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     teams = None if saved.get("team_fn") else "by_name"
     policies = saved.get("policies")
     if isinstance(policies, Mapping) and "range" not in (saved.get("channel") or {}):
-        for own in filter(None, (getattr(spec, "config", spec) for spec in policies.values())):
-            own.update(upgrade_channel(own))
+        for spec in policies.values():  # RLlib saves a tuple, which ends with the settings.
+            if own := spec[-1] if isinstance(spec, tuple) else spec:
+                own.update(upgrade_channel(own))
     return {"preset": "fast", "teams": teams, **_BEFORE, **upgrade_channel(saved)}
 
 

@@ -83,7 +83,7 @@ def _objective(asked: set[str], steps: int | None, survey: Survey | None, tuned:
     if not survey or survey.slow:
         fresh = False
     elif tuned:
-        fresh = (steps or _SHORT) >= _SHORT and survey.agents <= _MOST_FRESH
+        fresh = (steps or _SHORT) >= _SHORT and survey.most <= _MOST_FRESH
     else:
         fresh = (steps or 0) >= _LONG
     return "qlambda" if fresh or asked & {*_READ_BY["qlambda"]} else "dqn"

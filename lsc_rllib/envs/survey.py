@@ -22,6 +22,7 @@ class Survey(NamedTuple):
     """Of the first team."""
 
     agents: float  # Living, on average.
+    most: int  # Living at once.
     nearest: float | None  # The usual distance to the nearest teammate, if the game tells.
     local: float | None  # And to the √n-th nearest.
     shared: bool  # Whether they are mostly paid alike.
@@ -66,6 +67,7 @@ def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
     agents, own = float(np.mean(sizes or [1])), isinstance(envs.worlds, Games)
     return Survey(
         agents=agents,
+        most=max(sizes, default=1),
         nearest=None if envs.worlds.finds_positions else nearest,
         local=local,
         shared=_shared(rewards),

@@ -113,7 +113,7 @@ class Objective(ABC):
 
 def pick(values: Tensor, choices: np.ndarray) -> Tensor:
     """[N]. An action of several parts gets the mean of theirs (Tavakoli et al., 2018)."""
-    picked = values.gather(-1, index(choices[..., None].astype(np.int64), values))[..., 0]
+    picked = values.gather(-1, index(choices, values).long()[..., None])[..., 0]
     return picked.mean(1) if picked.ndim > 1 else picked
 
 

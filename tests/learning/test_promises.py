@@ -21,7 +21,7 @@ def test_the_battles_defaults_learn_to_fight():
         "env_config": {"opponent": "random", "max_steps": 40, "map_size": 20},
     }
     assert evaluate(trained(80, **game), 8)["return"] < 25
-    assert evaluate(trained(6000, **game), 8)["return"] > 75
+    assert evaluate(trained(2400, **game), 8)["return"] > 75
 
 
 class Postponed(Guess):
