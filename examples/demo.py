@@ -4,7 +4,7 @@ from datetime import datetime
 
 import lsc_rllib
 
-STEPS = 160_000
+STEPS = 60_000
 folder = f"runs/demo-{datetime.now():%Y%m%d-%H%M%S}"
 
 lsc_rllib.start_local_ray()

@@ -43,7 +43,8 @@ def hyperparameters_for(
     """
     _, base, by_task = look_up("preset", preset, PRESETS)
     steps = explicit.get("schedule_steps") or steps or (_length(survey) if survey else None)
-    chosen = {**by_task.get(str(task), {}), **({"schedule_steps": steps} if steps else {})}
+    length = {"schedule_steps": steps} if steps else {}
+    chosen = {**by_task.get(str(task), {}), **length}
 
     def so_far() -> Hyperparameters:
         return Hyperparameters.parse({**dict(base), **chosen, **explicit}, "config key")
@@ -56,6 +57,7 @@ def hyperparameters_for(
         chosen["objective"] = _objective({*explicit} - {"temperature"}, steps, survey, bool(tuned))
     if (hyper := so_far()).objective != "dqn":
         chosen |= _for_fresh_rollouts(hyper, survey) | (tuned if hyper.objective != "ppo" else {})
+        chosen |= length
     elif preset == "fast":
         chosen[_STARTS] = min(getattr(base, _STARTS), hyper.schedule_steps // 10)
         chosen |= _for_replay(hyper, survey, explicit, bool(steps)) if survey and derived else {}

@@ -61,6 +61,7 @@ _BATTLE = {
 # Under `fast`, these tasks learn much sooner by Q(λ), with these settings on top of their own.
 BY_QLAMBDA = {
     "battle_large_perception": {
+        "schedule_steps": 60_000,
         "lr": 3e-3,
         "train_batch_size": 160,
         "minibatch_size": 16,

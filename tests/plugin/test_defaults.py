@@ -59,6 +59,7 @@ def test_large_perception_learns_by_qlambda_unless_replay_is_wanted():
     battle = "battle_large_perception"
     found = chosen(battle)
     assert (found["objective"], found["lr"], found["gamma"]) == ("qlambda", 3e-3, 0.9)
+    assert [chosen(battle, steps)["schedule_steps"] for steps in (None, 9000)] == [60_000, 9000]
     for asked in (
         {"objective": "dqn"},
         {"train_batch_size": 16},
