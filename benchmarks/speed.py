@@ -4,6 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-for part in ("throughput", "time_to_win", "acting", "scale", "feeding", "methods"):
+for part in (
+    "throughput",
+    "time_to_win",
+    "busy",
+    "small_teams",
+    "learners",
+    "acting",
+    "scale",
+    "feeding",
+    "methods",
+):
     print(f"\n## {part}\n", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{part}.py")], check=True)
