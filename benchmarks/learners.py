@@ -3,12 +3,11 @@
 import argparse
 from statistics import median
 
-from small_teams import config_for, ours
+from small_teams import ours
 
 # Each one's settings and steps.
 WORK = {
     "spread": ({"env": "spread"}, 300_000),
-    "spread-256": (config_for(256, 1), 160_000),
     "beacon-1024": (
         {
             "env": "beacon",
@@ -20,7 +19,7 @@ WORK = {
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--work", nargs="+", choices=WORK, default=WORK)
-parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
 args = parser.parse_args()
 
 for name in args.work:

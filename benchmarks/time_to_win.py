@@ -30,7 +30,7 @@ class Saved(NamedTuple):
         return f"{self.seconds:,.0f} s ({self.cpu_seconds:,.0f} of CPU), {steps:,} steps"
 
 
-def train(folder, arguments, limit):
+def train(folder, arguments):
     command = [sys.executable, "-m", "lsc_rllib", "train", "--env", "battle_large_perception"]
     start, file, saved, seen = time.monotonic(), folder / "team.safetensors", [], None
     process = psutil.Popen(
@@ -38,10 +38,6 @@ def train(folder, arguments, limit):
     )
     while process.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.2)
-        if time.monotonic() - start > limit:
-            process.terminate()
-            process.wait()
-            return saved
         if file.exists() and seen != (seen := file.stat().st_mtime_ns):
             times = time.monotonic() - start, sum(process.cpu_times()[:2])
             saved.append(Saved(lsc_rllib.load_team(file), *times))
@@ -56,7 +52,7 @@ def wins(team):
     return next(rates) >= 0.5 and next(rates) >= 0.9
 
 
-def main(method="lsc", preset="fast", seeds=(0, 1, 2, 3, 4), every=3, cpus=2, keep=None, limit=inf):
+def main(method="lsc", preset="fast", seeds=(0, 1, 2, 3, 4), every=4, cpus=2, keep=None):
     print(f"{method}, {preset} preset, {cpus} CPUs")
     print("| Seed | Wins 90% after | Run ends after | Win rate | Kills | Deaths | Steps |")
     print("|---|---|---|---|---|---|---|")
@@ -65,7 +61,7 @@ def main(method="lsc", preset="fast", seeds=(0, 1, 2, 3, 4), every=3, cpus=2, ke
         arguments = ["--method", method, "--preset", preset, "--seed", seed]
         arguments += ["--checkpoint-seconds", every, "--set", f"num_cpus_for_main_process={cpus}"]
         with TemporaryDirectory() as folder:
-            saved = train(Path(folder), arguments, limit)
+            saved = train(Path(folder), arguments)
             if keep:
                 shutil.copy(Path(folder, "progress.csv"), keep / f"{method}-{preset}-{seed}.csv")
         first = next((each for each in saved if wins(each.team)), None)
@@ -83,7 +79,6 @@ if __name__ == "__main__":
     parser.add_argument("--preset")
     parser.add_argument("--seeds", type=int, nargs="+")
     parser.add_argument("--every", type=float, help="seconds between saves")
-    parser.add_argument("--limit", type=float, help="seconds after which to stop a run")
     parser.add_argument("--cpus", type=int)
     parser.add_argument("--keep", type=Path, help="a folder for each run's progress.csv")
     main(**vars(parser.parse_args()))
