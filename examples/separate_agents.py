@@ -47,7 +47,8 @@ class Agent:
         self.number, self.pieces, self.size = number, pieces, architecture["message_size"]
         self.radio, self.radius = radio, radio.radius
         self.most_heads = 1 if architecture["topology"] == "sums" else radio.links
-        self.is_head, self.memory = False, np.zeros(64, np.float32)
+        self.is_head = False
+        self.kept = {"memory": np.zeros(64, np.float32), "trail": np.zeros(self.size, np.float32)}
         self.last_action = np.zeros(architecture["spaces"]["actions"], np.float32)
 
     def run(self, piece):
@@ -61,8 +62,8 @@ class Agent:
         self.known = {
             "observation": observation.ravel(),
             "position": self.position,
-            "memory": self.memory,
             "last_action": self.last_action,
+            **self.kept,
         }
         self.known["embedding"], weight_values = self.run("observe")
         self.priority = weight_values.argmax(), -self.number
@@ -132,7 +133,8 @@ class Agent:
     def act(self, heard):
         self.file("down", [message for message in heard if message.sender in self.heads])
         self.action_values, *remembered = self.run("act")
-        self.memory, *_ = *remembered, self.memory
+        for output, value in zip(self.pieces["act"].get_outputs()[1:], remembered, strict=True):
+            self.kept[output.name.removeprefix("next_")] = value
         action = int(self.action_values.argmax())
         self.last_action = np.eye(len(self.last_action), dtype=np.float32)[action]
         return action

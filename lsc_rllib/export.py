@@ -19,7 +19,7 @@ from lsc_rllib.envs.world import Agents
 from lsc_rllib.files import write_new
 from lsc_rllib.networks.channel import ChannelState
 from lsc_rllib.networks.exchange import Nodes
-from lsc_rllib.networks.memory import SIZE
+from lsc_rllib.networks.memory import SIZE, extended
 from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.networks.topologies import TOPOLOGIES
@@ -42,9 +42,12 @@ def export_onnx(team: Team, out: str | Path) -> list[Path]:
     inputs = agent.inputs(team.origin.dimensions)
     own = ["embedding", "weight_values"] if team.network.generator else ["embedding"]
     sends = {f"send_{name}": [f"{name}_message"] for name in agent.rounds}
-    remembered = ["next_memory"] * team.network.architecture.memory
+    arch = team.network.architecture
+    remembered = ["next_memory"] * arch.memory + ["next_trail"] * arch.trail
     pieces = {"observe": own, **sends, "act": ["action_values", *remembered]}
-    any_length = [None] * 4 + [{0: torch.export.Dim.DYNAMIC}] * (len(inputs) - 4)
+    any_length = [
+        {0: torch.export.Dim.DYNAMIC} if each.ndim > 1 else None for each in inputs.values()
+    ]
     # Torch warns of its own internals, and that torchvision is not installed.
     noisy = getLogger("torch.onnx._internal.exporter._registration")
     with warnings.catch_warnings(action="ignore"), patch.object(noisy, "disabled", True):
@@ -103,6 +106,7 @@ class _OneAgent(nn.Module):
             "observation": torch.zeros(self._size),
             "position": torch.zeros(dimensions).double(),
             "memory": torch.zeros(SIZE),
+            "trail": torch.zeros(size),
             "last_action": torch.zeros(self._spaces.actions),
         }
         for name in self.rounds:
@@ -111,19 +115,26 @@ class _OneAgent(nn.Module):
         return inputs
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        network, (observation, position, memory, last_action, *inboxes) = self.network, inputs
+        network, (observation, position, memory, trail, last_action, *inboxes) = (
+            self.network,
+            inputs,
+        )
         views: Any = observation[self._kept][None] * (self._spaces.scale or 1)
         features = network.features(views)
         features.sparse = None
-        embedding = network.trunk.embed(features, last_action[None])[0]
+        here = network.trunk.rotary(position[None], observation)
+        seen = network.trunk.encoder(features)
+        embedding = network.trunk.recall(seen, here, trail[None], last_action[None])[0]
         weight_values = [network.generator(features)[0]] if network.generator else []
 
         radio = _Radio(network, self._alone, inboxes)
-        own = Nodes(embedding[None], network.trunk.rotary(position[None], embedding), radio)
+        own = Nodes(embedding[None], here, radio)
         hidden, remembered = network.trunk.exchange(own, self._graph), []
         if network.trunk.memory:
             remembered = [network.trunk.memory.cell(hidden, memory[None])[0]]
             hidden = torch.cat([hidden, remembered[0][None]], 1)
+        if network.trunk.trail:
+            remembered.append(extended(trail[None], here)[0])
         action_values = network.action_values(hidden, views)[0]
         return embedding, *weight_values, *radio.sent, action_values, *remembered
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from lsc_rllib.plain import Missing, encode
 
-FORMAT, RESULT_FORMAT = 4, 2  # Of teams and checkpoints; of a study's results.
+FORMAT, RESULT_FORMAT = 5, 2  # Of teams and checkpoints; of a study's results.
 # What held for a run that was saved before there was such a setting.
 _BEFORE = {
     **dict.fromkeys(["offset_wavelength", "channel", "clip_rewards", "mixer", "lambda_"]),
     **dict.fromkeys(["muon", "lossless", "dueling", "memory", "cluster_credit"], False),
-    **dict.fromkeys(["normalize_observations", "normalize_rewards", "last_action"], False),
+    **dict.fromkeys(["normalize_observations", "normalize_rewards", "trail", "last_action"], False),
     **{
         "temperature": 0,
         "objective": "dqn",

@@ -97,9 +97,8 @@ def test_tree_is_refused_and_nothing_is_written(tmp_path):
 
 
 def test_so_do_cars_that_pass_sums_on_and_remember(build, tmp_path):
-    algo = build(
-        env="junction", env_config={}, memory=True, last_action=True, mixer="qmix", cluster_radius=3
-    )
+    kept = dict.fromkeys(["memory", "trail", "last_action"], True)
+    algo = build(env="junction", env_config={}, **kept, mixer="qmix", cluster_radius=3)
     algo.train()
     export_onnx(algo.get_team(), tmp_path)
     assert check_episode(algo.get_team(), tmp_path)[0] > 30

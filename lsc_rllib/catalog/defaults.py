@@ -15,7 +15,7 @@ _ON_POLICY = ("lambda_", "num_epochs", "minibatch_size")
 # The keys that only some objectives read.
 _READ_BY = {
     "dqn": ("tau", "n_step", "double_q", "replay_ratio", _STARTS, "temperature"),
-    "qlambda": (*_ON_POLICY, "action_gap", "temperature", "optimism"),
+    "qlambda": (*_ON_POLICY, "action_gap", "temperature", "optimism", "team_spirit"),
     "ppo": (*_ON_POLICY, "clip_param", "entropy_coeff"),
 }
 _SPECIAL = {key for keys in _READ_BY.values() for key in keys}
@@ -52,6 +52,7 @@ def hyperparameters_for(
     derived = is_derived(preset, task)
     if survey and derived:
         chosen |= _from_survey(survey, so_far())
+        chosen["trail"] = survey.searching and bool(so_far().offset_wavelength)
     tuned = BY_QLAMBDA.get(str(task), {}) if preset == "fast" else {}
     if derived or (tuned and survey):
         chosen["objective"] = _objective({*explicit} - {"temperature"}, steps, survey, bool(tuned))
@@ -66,6 +67,8 @@ def hyperparameters_for(
     for key in unread & explicit.keys():
         if getattr(hyper, key) != getattr(base, key):
             raise ValueError(f"objective={hyper.objective!r} does not read {key}. Leave it out.")
+    if hyper.team_spirit and hyper.mixer:
+        raise ValueError("A mixer already learns the team's reward. Leave out team_spirit.")
     return hyper.model_copy(update={key: getattr(base, key) for key in unread})
 
 
@@ -143,8 +146,15 @@ def _for_fresh_rollouts(hyper: Hyperparameters, survey: Survey | None) -> dict[s
     if survey and survey.sparse and exploring:
         exploring |= {"optimism": 0.9, "temperature": 0.03}
     if survey and survey.searching and exploring:
-        exploring |= {"action_gap": 0.995, "lambda_": 0.95}
+        exploring |= _for_a_search(hyper, survey)
     return chosen | {"num_epochs": epochs, "lambda_": 0.8, "muon": True} | exploring
+
+
+def _for_a_search(hyper: Hyperparameters, survey: Survey) -> dict[str, Any]:
+    if not hyper.trail:  # An agent cannot tell how far the search has got, so values say little.
+        return {"action_gap": 0.995, "lambda_": 0.95}
+    spirit = 0 if hyper.mixer else _rounded(min(1, 10 / survey.agents))
+    return {"gamma": 0.99, "lambda_": 0.6, "lr": 1e-3, "team_spirit": spirit}
 
 
 def _rounded(value: float) -> float:

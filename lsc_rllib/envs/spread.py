@@ -75,7 +75,7 @@ def _look(own: np.ndarray, speeds: np.ndarray, goals: np.ndarray) -> np.ndarray:
 def _move(own: np.ndarray, speeds: np.ndarray, forces: np.ndarray) -> None:
     for world, i, j in np.ndindex(len(own), own.shape[1], own.shape[1]):
         gap = _distance(own, own, world, i, j)
-        if gap > 0:
+        if 0 < gap < _DIAMETER + 50 * _SOFTNESS:  # From further away the push rounds to nothing.
             overlap = _SOFTNESS * np.logaddexp(0, (_DIAMETER - gap) / _SOFTNESS)
             for axis in range(2):
                 away = own[world, i, axis] - own[world, j, axis]

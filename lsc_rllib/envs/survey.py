@@ -15,6 +15,7 @@ from lsc_rllib.envs.vector import VectorEnv
 from lsc_rllib.envs.world import Scenario
 
 _STEPS, _SECONDS = 160, 3
+_LEAST = 8  # Steps from which to judge rewards.
 _SLOW = 0.01, 1e-4  # Seconds for a step, and for each agent in it. An update takes about 0.003.
 
 
@@ -40,7 +41,7 @@ class Survey(NamedTuple):
 
 def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
     """The same for any seed of a run. A slow simulator is played for fewer steps."""
-    envs, deadline = VectorEnv(scenario, 1, np.random.default_rng(0)), monotonic() + _SECONDS
+    envs, deadline = VectorEnv(scenario, 1, np.random.default_rng(0)), 0.0
     sizes, distances, rewards, late = [], [], [], False
     seconds, paying = [], []
     for time in range(_STEPS):
@@ -60,6 +61,7 @@ def survey(scenario: Scenario, rivalry: Rivalry | None = None) -> Survey:
             rewards.append(paid)
             if envs.worlds.dimensions and time % 4 == 0:
                 distances.append(_distances(teams[0].positions))
+        deadline = deadline or monotonic() + _SECONDS  # The first step may have had to compile.
         if monotonic() > deadline:
             break
     nearest, local = map(_usual, np.concatenate([np.zeros((0, 2)), *distances]).T)
@@ -100,13 +102,13 @@ def _shared(steps: list[np.ndarray]) -> bool:
     """A cost that everyone pays in most steps, as for time, says nothing."""
     usual = _commonest(np.concatenate([[], *steps]))
     alike = [np.ptp(paid) == 0 for paid in steps if (paid != usual).any()]
-    return len(alike) >= 8 and bool(np.mean(alike) > 0.7)
+    return len(alike) >= _LEAST and bool(np.mean(alike) > 0.7)
 
 
 def _searching(steps: list[np.ndarray]) -> bool:
     paid = np.concatenate([[], *steps])
     cost = _commonest(paid := paid[paid != 0])
-    return bool(cost < 0 and np.mean(paid == cost) > 0.95)
+    return len(steps) >= _LEAST and bool(cost < 0 and np.mean(paid == cost) > 0.95)
 
 
 def _commonest(rewards: np.ndarray) -> float:

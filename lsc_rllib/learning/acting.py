@@ -68,9 +68,8 @@ def act(
     else:
         actions = choose(values.actions, temperature).astype(np.int32)
     decision = Decision(actions, weights, heads, graph, remembered, election, channel, arch)
-    kept = [values.hidden[:, -memory.SIZE :].numpy(force=True)] if arch.memory else []
-    kept += [arch.spaces.one_hot(actions)] if arch.last_action else []
-    remembered = np.hstack(kept) if kept else remembered
+    if arch.remembered:
+        remembered = _remember(network, agents, decision, values.hidden)
     return decision, TeamState(state.keys, heads, channel.in_flight, remembered)
 
 
@@ -80,6 +79,21 @@ def act_at_random(
     actions, silence = spaces.at_random(agents.views, rng), Graph([], np.zeros_like(agents.sizes))
     weights, blank = np.zeros(len(actions), np.int8), np.zeros((len(actions), 0))
     return Decision(actions, weights, weights > 0, silence, blank), state
+
+
+def _remember(
+    network: TeamNetwork, agents: Agents, decision: Decision, hidden: torch.Tensor
+) -> np.ndarray:
+    arch = network.architecture
+    state, trail, last_action = arch.recalled(decision.memory)
+    if arch.memory:
+        state = hidden[:, -memory.SIZE :].numpy(force=True)
+    if arch.trail:
+        here = network.trunk.rotary(agents.positions, before := torch.tensor(trail))
+        trail = memory.extended(before, here).numpy()
+    if arch.last_action:
+        last_action = arch.spaces.one_hot(decision.actions)
+    return np.hstack([state, trail, last_action], dtype=np.float32)
 
 
 def _election_weights(

@@ -22,7 +22,9 @@ class EpsilonGreedy(NamedTuple):
     def __call__(self, q: Tensor, temperature: float = 0) -> np.ndarray:
         """With a `temperature`, the others draw from the softmax of the values ÷ that."""
         if temperature:
-            q = q.cpu() + torch.from_numpy(self.rng.gumbel(0, temperature, q.shape))
+            # Minus its logarithm is Gumbel noise, which NumPy draws several times as slowly.
+            waits = torch.from_numpy(self.rng.standard_exponential(q.shape, np.float32))
+            q = q.cpu().sub(waits.clamp_(min=1e-30).log_(), alpha=temperature)
         if not self.epsilon:
             return greedy(q)
         shape, allowed = q.shape[:-1], q.numpy(force=True) != -np.inf

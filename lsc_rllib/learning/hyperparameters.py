@@ -44,6 +44,7 @@ class Hyperparameters(Sizes):
     action_gap: float = Field(default=0, ge=0, lt=1)
     temperature: float = Field(default=0, ge=0)
     optimism: float = Field(default=0, ge=0, lt=1)
+    team_spirit: Fraction = 0
     clip_param: PositiveFloat = 0.2
     entropy_coeff: float = Field(default=0.01, ge=0)
     num_envs_per_env_runner: int = Field(default=16, gt=0, le=2**14)
@@ -87,6 +88,10 @@ class Hyperparameters(Sizes):
     def optimism_at(self, steps: int) -> float:
         return self.optimism * self._read(self.lr_curve, steps)
 
+    def team_spirit_at(self, steps: int) -> float:
+        """Agents first learn what they can alone, which the others' errors would drown."""
+        return self.team_spirit * self._read(((0, 0), (0.2, 1)), steps)
+
     def lr_at(self, steps: int) -> float:
         return self.lr * self._read(self.lr_curve, steps)
 
@@ -111,7 +116,7 @@ class Hyperparameters(Sizes):
         }
         fields |= dict.fromkeys(custom, "custom")
         if fields["topology"] == "none":
-            fields |= {"offset_wavelength": None, "channel": None}
+            fields |= {"channel": None} | ({} if self.trail else {"offset_wavelength": None})
         fields["cluster_credit"] = self.cluster_credit and (spaces.radios or spaces.head_costs)
         if self.lossless and (fields["topology"], fields["aggregator"]) == ("hierarchy", "sum"):
             fields["topology"] = "sums"

@@ -97,8 +97,13 @@ class Objective(ABC):
         targets: Tensor,
         for_weights: Tensor | None,
         optimism: float = 0,
+        team_spirit: float = 0,
     ) -> dict[str, Tensor]:
         chosen = self._value(model, values, steps, steps.actions)
+        if team_spirit:  # At 1, an agent's error is its team's, as with VDN.
+            errors, agents = (targets - chosen.detach())[:, None], steps.agents
+            others = team_sums(errors, agents)[index(agents.rows, errors)] - errors
+            targets = targets + team_spirit * others[:, 0]
         if optimism:  # Hysteretic learning (Matignon et al., 2007): bad news counts for less.
             targets = targets + optimism * (chosen.detach() - targets).relu()
         if self.hyper.mixer:

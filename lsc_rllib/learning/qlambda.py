@@ -64,8 +64,9 @@ class QLambda(Objective):
         self, online: Model, target: Model, batch: Minibatch, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         values = online.values(batch.now.inputs(online.network, rng))
-        weights, optimism = batch.by_agent.get("weights"), self.hyper.optimism_at(self.steps)
-        return self._td_losses(online, values, batch.now, batch.targets, weights, optimism)
+        weights = batch.by_agent.get("weights")
+        biases = self.hyper.optimism_at(self.steps), self.hyper.team_spirit_at(self.steps)
+        return self._td_losses(online, values, batch.now, batch.targets, weights, *biases)
 
     def get_state(self, with_experience: bool) -> dict[str, Any]:
         """At most a batch is lost, so none is kept."""

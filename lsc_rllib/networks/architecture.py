@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from math import ceil, inf
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, Field
 
 from lsc_rllib.envs.spaces import Spaces
@@ -57,6 +58,7 @@ class Sizes(Options):
     dueling: bool = False
     cluster_credit: bool = False
     memory: bool = False
+    trail: bool = False
     last_action: bool = False
     normalize_observations: bool = False
     normalize_rewards: bool = False
@@ -99,8 +101,17 @@ class Architecture(Method, Sizes):
 
     @property
     def remembered(self) -> int:
-        """The numbers that an agent carries to its next step: its memory, then its last action."""
-        return memory.SIZE * self.memory + self.spaces.actions * self.last_action
+        """The numbers that an agent carries to its next step."""
+        return self._memory_and_trail + self.spaces.actions * self.last_action
+
+    def recalled(self, remembered: np.ndarray) -> list[np.ndarray]:
+        """Its memory, its trail and its last action, any of which may have no columns."""
+        first, second = memory.SIZE * self.memory, self._memory_and_trail
+        return [remembered[:, :first], remembered[:, first:second], remembered[:, second:]]
+
+    @property
+    def _memory_and_trail(self) -> int:
+        return memory.SIZE * self.memory + self.message_size * self.trail
 
     @property
     def message_bytes(self) -> int:
@@ -114,6 +125,8 @@ class Architecture(Method, Sizes):
     def check_world(self, dimensions: int, team_size: int) -> None:
         if self.offset_wavelength and self.message_size % 2:
             raise ValueError(f"Offsets need an even message_size, not {self.message_size}.")
+        if self.trail and not self.offset_wavelength:
+            raise ValueError("A trail needs offset_wavelength, and the agents' positions.")
         if self.offset_wavelength and not dimensions:
             raise ValueError("With offset_wavelength set, messages need the agents' positions.")
         if (

@@ -58,6 +58,7 @@ class Trunk(nn.Module):
         self.encoder = Encoder(
             parts.get("encoder", arch.encoder), arch.spaces, own, arch.layer_norm
         )
+        self.trail = nn.Linear(size, own, False) if arch.trail else None
         self.last_action = nn.Linear(arch.spaces.actions, own, False) if arch.last_action else None
         aggregator = AGGREGATORS.get(arch.aggregator) or partial(Custom, parts["aggregator"])
         exchange = partial(Exchange, size=size, layer_norm=arch.layer_norm, aggregator=aggregator)
@@ -66,20 +67,26 @@ class Trunk(nn.Module):
         self.width = own + size * bool(passing)
         self.memory = memory.Memory(self.width) if arch.memory else None
         self.width += memory.SIZE * arch.memory
-        self.wavelength, self._size = arch.offset_wavelength, size
+        self.wavelength, self._size, self._recalled = arch.offset_wavelength, size, arch.recalled
 
     def forward(self, inputs: Inputs) -> Tensor:
-        own = self.embed(inputs.features, inputs.past and inputs.past.stored)
+        own, past = self.encoder(inputs.features), inputs.past
         rotary = self.rotary(inputs.agents.positions, own)
+        if past:
+            state, trail, last_action = self._recalled(past.stored)
+            own = self.recall(own, rotary, trail, last_action)
         known = self.exchange(Nodes(own, rotary, inputs.channel), inputs.graph)
-        return torch.cat([known, self.memory(known, inputs.past)], 1) if self.memory else known
+        if self.memory and past:
+            return torch.cat([known, self.memory(known, state, past.previous)], 1)
+        return known
 
-    def embed(self, features: Features, remembered: Any) -> Tensor:
-        own = self.encoder(features)
-        if not self.last_action:
-            return own
-        last = index(remembered[:, -self.last_action.in_features :], own)
-        return own + self.last_action(last.to(own.dtype))
+    def recall(self, own: Tensor, rotary: Rotary, trail: Any, last_action: Any) -> Tensor:
+        """The embedding, with any of these two that the team has."""
+        if self.trail:
+            own = own + self.trail(rotary.reach(index(trail, own).to(own.dtype).contiguous()))
+        if self.last_action:
+            own = own + self.last_action(index(last_action, own).to(own.dtype))
+        return own
 
     def rotary(self, positions: np.ndarray | Tensor, like: Tensor) -> Rotary:
         wavelength = self.wavelength

@@ -30,6 +30,7 @@ _MOST_VALUES = 2**29
 _SURVEYED = (
     "offset_wavelength",
     "dueling",
+    "trail",
     "last_action",
     "normalize_observations",
     "normalize_rewards",

@@ -14,8 +14,11 @@ from lsc_rllib import LSC, evaluate, load_team
 from lsc_rllib.catalog.defaults import hyperparameters_for
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.spaces import Spaces
-from lsc_rllib.learning.qlambda import QLambda
-from lsc_rllib.networks.memory import SIZE, Memory, Past
+from lsc_rllib.learning.acting import act
+from lsc_rllib.learning.qlambda import Minibatch, QLambda
+from lsc_rllib.learning.state import TeamState
+from lsc_rllib.learning.steps import Steps
+from lsc_rllib.networks.memory import SIZE, Memory
 from lsc_rllib.networks.mixers import QMix
 from lsc_rllib.networks.team_network import Values
 
@@ -76,6 +79,39 @@ def test_lambda_returns_by_hand():
     }
 
 
+def test_team_spirit_adds_the_teammates_errors_more_and_more():
+    settings = {"objective": "qlambda", "team_spirit": 0.5, "schedule_steps": 1000}
+    errors = {"action_loss": lambda td: td.targets - td.chosen}
+    objective = QLambda(hyperparameters_for("fast", None, settings), errors, 1)
+    agents, rng = random_agents(np.random.default_rng(0), [3, 1]), np.random.default_rng(0)
+    blank = np.zeros(4, int)
+    now = Steps(agents, blank > 0, blank, blank, np.zeros((4, 0)), np.arange(2), np.arange(2))
+    batch = Minibatch(now, torch.tensor([1.0, 2, 4, 8]), {})
+    model = SimpleNamespace(
+        network=network("idqn"), values=lambda _: Values(torch.zeros(4, 3), None, None)
+    )
+    for objective.steps, share in [(0, 0), (100, 0.25), (200, 0.5), (900, 0.5)]:
+        found = objective.losses(model, model, batch, rng)["action_loss"]
+        assert_close(found, batch.targets + share * torch.tensor([6.0, 5, 3, 0]))
+
+
+@pytest.mark.parametrize("method", ["lsc", "idqn"])
+def test_a_trail_tells_the_way_that_an_agent_came_wherever_that_was(method):
+    net, rng = network(method, trail=True, offset_wavelength=3), np.random.default_rng(0)
+    agents, outputs = random_agents(rng, [1]), []
+    net.register_forward_hook(lambda _, __, values: outputs.append(values.actions))
+
+    def at_the_end_of(path, start):
+        state = TeamState()
+        for place in np.add(path, start):
+            _, state = act(net, agents._replace(positions=place[None]), state, rng)
+        return outputs[-1]
+
+    bend, other = [(0, 0), (0, 1), (1, 1), (2, 1)], [(1, -1), (1, 0), (1, 1), (2, 1)]
+    assert_close(at_the_end_of(bend, (0, 0)), at_the_end_of(bend, (700, -31)))
+    assert (at_the_end_of(bend, (0, 0)) - at_the_end_of(other, (0, 0))).abs().max() > 1e-3
+
+
 def test_memory_follows_each_agent_through_a_shuffled_batch():
     torch.manual_seed(0)
     memory, inputs, stored = Memory(3), torch.randn(6, 3, requires_grad=True), torch.randn(6, SIZE)
@@ -87,7 +123,7 @@ def test_memory_follows_each_agent_through_a_shuffled_batch():
         )
 
     found, expected = (
-        memory(inputs, Past(stored.numpy(), previous)),
+        memory(inputs, stored.numpy(), previous),
         torch.stack([*map(by_hand, range(6))]),
     )
     assert_close(found, expected)

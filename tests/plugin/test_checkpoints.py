@@ -222,7 +222,13 @@ def test_what_is_not_this_networks_checkpoint_is_refused_and_changes_nothing(
 @pytest.mark.usefixtures("build")
 @pytest.mark.parametrize(
     ("name", "team_return", "updates"),
-    [("format1", 2.5, 20), ("format2", 1.25, 20), ("format3", -7.5, 17), ("format4", 12.5, 17)],
+    [
+        ("format1", 2.5, 20),
+        ("format2", 1.25, 20),
+        ("format3", -7.5, 17),
+        ("format4", 12.5, 17),
+        ("format5", -15.5, 17),
+    ],
 )
 def test_a_checkpoint_and_team_of_each_format_open_whole(name, team_return, updates):
     team, algo = load_team(FIXTURES / name), LSC.from_checkpoint(FIXTURES / name)

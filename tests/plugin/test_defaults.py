@@ -1,5 +1,7 @@
 """Defaults that come from the environment."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -7,6 +9,7 @@ from helpers import trained_for
 from toy import Guess, Toy
 
 from lsc_rllib import LSC, evaluate, load_team
+from lsc_rllib.envs import survey
 from lsc_rllib.networks.normalizers import Normalizer
 from lsc_rllib.study.plan import plan_run
 
@@ -41,9 +44,19 @@ def test_a_shared_reward_is_mixed_and_a_common_cost_of_time_is_not():
 
 def test_only_a_fixed_cost_of_time_makes_a_search():
     found = [chosen(env, 10**6) for env in ("prey", "junction", "spread", Guess)]
-    assert [(each["last_action"], each["lambda_"]) for each in found] == [(True, 0.95)] + [
-        (False, 0.8)
-    ] * 3
+    keys = "last_action", "trail", "team_spirit", "lambda_"
+    search, *others = ([each[key] for key in keys] for each in found)
+    assert (search, others) == ([True, True, 1, 0.6], [[False, False, 0, 0.8]] * 3)
+
+
+def test_a_search_does_without_what_the_settings_rule_out():
+    blind = chosen("prey", offset_wavelength=None)
+    assert (blind["trail"], blind["team_spirit"], blind["lambda_"]) == (False, 0, 0.95)
+    assert chosen("prey", mixer="vdn")["team_spirit"] == 0
+    with pytest.raises(ValueError, match="Leave out team_spirit"):
+        chosen("prey", mixer="vdn", team_spirit=0.5)
+    with pytest.raises(ValueError, match="A trail needs offset_wavelength"):
+        LSC({"env": "beacon", "trail": True})
 
 
 def test_the_objective_follows_the_length_and_the_keys_that_are_set():
@@ -138,3 +151,9 @@ def test_roles_with_different_spaces_talk_to_each_other(tmp_path):
 def test_roles_may_come_and_go_and_have_masks(build):
     algo = build(env=Toy, env_config={"info_masks": True}, teams="one")
     assert algo.train()["messages"] > 0
+
+
+def test_a_first_step_that_takes_long_changes_no_default(monkeypatch):
+    expected, clock = chosen("spread", seed=0), count()
+    monkeypatch.setattr(survey, "monotonic", lambda: 60 * bool(next(clock)))
+    assert chosen("spread", seed=0) == expected
