@@ -11,6 +11,7 @@ for part in (
     "small_teams",
     "learners",
     "acting",
+    "features",
     "scale",
     "feeding",
     "methods",

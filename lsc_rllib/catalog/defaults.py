@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsc_rllib.catalog.methods import BY_QLAMBDA, PRESETS
+from lsc_rllib.catalog.methods import PRESETS
 from lsc_rllib.envs.survey import Survey
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.options import look_up
@@ -20,7 +20,7 @@ _READ_BY = {
 }
 _SPECIAL = {key for keys in _READ_BY.values() for key in keys}
 _LONG = 300_000  # Steps from which fresh rollouts teach more in a second than replay.
-_SHORT, _MOST_FRESH = 2000, 256  # The least steps and most agents for `BY_QLAMBDA`.
+_SHORT, _MOST_FRESH = 2000, 256  # The least steps and most agents for `Preset.by_qlambda`.
 _OF_REPLAY = ("train_batch_size", "replay_bytes")
 _FOR_VECTORS = {
     "embedding_size": 64,
@@ -41,7 +41,7 @@ def hyperparameters_for(
 
     `steps` is the run's length, if that is known.
     """
-    _, base, by_task = look_up("preset", preset, PRESETS)
+    _, base, by_task, by_qlambda = look_up("preset", preset, PRESETS)
     steps = explicit.get("schedule_steps") or steps or (_length(survey) if survey else None)
     length = {"schedule_steps": steps} if steps else {}
     chosen = {**by_task.get(str(task), {}), **length}
@@ -53,7 +53,7 @@ def hyperparameters_for(
     if survey and derived:
         chosen |= _from_survey(survey, so_far())
         chosen["trail"] = survey.searching and bool(so_far().offset_wavelength)
-    tuned = BY_QLAMBDA.get(str(task), {}) if preset == "fast" else {}
+    tuned = by_qlambda.get(str(task), {})
     if derived or (tuned and survey):
         chosen["objective"] = _objective({*explicit} - {"temperature"}, steps, survey, bool(tuned))
     if (hyper := so_far()).objective != "dqn":
@@ -77,7 +77,7 @@ def is_derived(preset: str, task: object) -> bool:
 
 
 def needs_survey(preset: str, task: object) -> bool:
-    return is_derived(preset, task) or (preset == "fast" and task in BY_QLAMBDA)
+    return is_derived(preset, task) or task in PRESETS[preset].by_qlambda
 
 
 def _objective(asked: set[str], steps: int | None, survey: Survey | None, tuned: bool) -> str:

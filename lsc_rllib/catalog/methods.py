@@ -42,6 +42,8 @@ class Preset(NamedTuple):
     summary: str
     hyper: Hyperparameters
     by_env: Mapping[str, Mapping[str, Any]]  # An environment's own defaults beat the hyper.
+    # The tasks that learn much sooner by Q(λ), with its settings on top of their own.
+    by_qlambda: Mapping[str, Mapping[str, Any]] = {}
 
 
 _BEACON = {"gamma": 0.5, "lr": 1e-3, "schedule_steps": 30_000, "encoder": "mlp"}
@@ -56,17 +58,6 @@ _BATTLE = {
     "train_batch_size": 16,
     "epsilon_curve": ((0, 1), (0.05, 0.15), (0.4, 0.03)),
     "lr_curve": ((0.25, 1), (1, 0.03)),
-}
-
-# Under `fast`, these tasks learn much sooner by Q(λ), with these settings on top of their own.
-BY_QLAMBDA = {
-    "battle_large_perception": {
-        "schedule_steps": 60_000,
-        "lr": 3e-3,
-        "train_batch_size": 160,
-        "minibatch_size": 16,
-        "epsilon_curve": ((0, 1), (0.01, 0.1), (0.5, 0.05)),
-    }
 }
 
 PRESETS = {
@@ -107,6 +98,15 @@ PRESETS = {
                 "lr_curve": ((0.125, 1), (0.5, 0.25), (1, 0.02)),
             },
             "battle_small_perception": _BATTLE,
+        },
+        {
+            "battle_large_perception": {
+                "schedule_steps": 60_000,
+                "lr": 3e-3,
+                "train_batch_size": 160,
+                "minibatch_size": 16,
+                "epsilon_curve": ((0, 1), (0.01, 0.1), (0.5, 0.05)),
+            }
         },
     ),
     "paper": Preset(

@@ -33,7 +33,7 @@ class PPO(QLambda):
 
     def _prepare(self, online: Model, batch: Transitions, rng: np.random.Generator) -> Minibatch:
         steps, targets, by_agent = super()._prepare(online, batch, rng)
-        values = online.values(steps.inputs(online.network, rng))
+        values = self._values(online, steps, rng)
         advantages = targets - self._value(online, values, steps, steps.actions)
         if self.hyper.mixer:
             advantages = advantages[index(steps.agents.rows, advantages)]

@@ -1,6 +1,7 @@
 """Q(λ) on fresh rollouts, with no replay and no target network (Gallici et al., 2025)."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ from lsc_rllib.learning.replay import Replay, Transitions
 from lsc_rllib.learning.steps import Steps
 from lsc_rllib.networks.mixers import team_sums
 from lsc_rllib.networks.sparse import index
+from lsc_rllib.networks.team_network import Values
 
 _MOST_REGRET = 1  # A plain mistake needs no widening, and would swamp the loss.
+_AT_ONCE = 4096  # Agents in a pass with no gradient. More would not stay in the CPU's cache.
 
 
 class Minibatch(NamedTuple):
@@ -94,7 +97,7 @@ class QLambda(Objective):
         return batch._replace(now=now, after=after)
 
     def _prepare(self, online: Model, batch: Transitions, rng: np.random.Generator) -> Minibatch:
-        after = online.values(batch.after.inputs(online.network, rng))
+        after = self._values(online, batch.after, rng)
         following = self._value(online, after, batch.after, greedy(after.actions))
         scale, by_agent = self._reward_scale(online.network), {}
         paid = with_cluster_credit(online.network, batch)
@@ -104,6 +107,14 @@ class QLambda(Objective):
         if self.hyper.action_gap:
             targets -= self.hyper.action_gap * self._regrets(batch, after.actions)
         return Minibatch(paid.now, targets, by_agent)
+
+    def _values(self, online: Model, steps: Steps, rng: np.random.Generator) -> Values:
+        """In parts, unless memory or late messages tie the steps together."""
+        count = 1 if self.hyper.memory or self._lookback else ceil(len(steps.heads) / _AT_ONCE)
+        parts = np.array_split(np.arange(len(steps.times)), np.clip(count, 1, len(steps.times)))
+        values = [online.values(steps.take(rows).inputs(online.network, rng)) for rows in parts]
+        columns = zip(*values, strict=True)
+        return Values._make(None if each[0] is None else torch.cat(each) for each in columns)
 
     def _regrets(self, batch: Transitions, next_values: Tensor) -> Tensor:
         """How far each action was below the best, as valued for the step before; else 0.

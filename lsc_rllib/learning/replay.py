@@ -56,7 +56,7 @@ class Replay:
         self._room = self._rows = 0  # Rows that fit, and rows so far.
         self._steps = np.zeros(1, _LINKED_STEP if lookback else _STEP)
         self._first = self._end = self._known = 0  # Steps held, and how many have an outcome.
-        self._waiting: dict[int, tuple[int, int]] = {}  # Each episode's latest (number, time).
+        self._waiting = np.zeros((3, 0), np.int64)  # The episode, time and number of open ends.
 
     def __len__(self) -> int:
         return self._known
@@ -74,22 +74,7 @@ class Replay:
         if len(steps):
             self._store(frames, steps)
 
-        following = self._steps["next"]
-        for number, episode, time, goes_on in zip(
-            numbers.tolist(),
-            frames.episodes.tolist(),
-            frames.times.tolist(),
-            (frames.acted & ~frames.terminated & present).tolist(),
-            strict=True,
-        ):
-            previous, then = self._waiting.pop(episode, (0, None))
-            if then == time - 1:
-                following[previous % len(following)] = number
-                if self._lookback and number >= 0:
-                    self._steps["previous"][number % len(following)] = previous
-                self._known += 1
-            if goes_on:
-                self._waiting[episode] = number, time
+        self._link(frames, numbers, frames.acted & ~frames.terminated & present)
         self._forget()
         if len(frames.late):
             self._credit(frames.late)
@@ -101,8 +86,8 @@ class Replay:
 
     def open_ends(self, episodes: np.ndarray) -> list[Frames]:
         """The steps of these episodes that wait for the next one."""
-        numbers = sorted(self._waiting[key][0] for key in self._waiting.keys() & episodes.tolist())
-        return [self._frames(np.array(numbers))] if numbers else []
+        numbers = np.sort(self._waiting[2, np.isin(self._waiting[0], episodes)])
+        return [self._frames(numbers)] if len(numbers) else []
 
     def known(self) -> np.ndarray:
         """The numbers of the steps whose outcome is known."""
@@ -179,6 +164,21 @@ class Replay:
         self._end += len(steps)
         self._known += int(steps["terminated"].sum())
 
+    def _link(self, frames: Frames, numbers: np.ndarray, goes_on: np.ndarray) -> None:
+        """Point each step that waits at its episode's next frame, if that is of the next time."""
+        known = np.hstack([self._waiting, [frames.episodes, frames.times, numbers]])
+        order = known[0].argsort(kind="stable")
+        waits = np.append(np.ones(self._waiting.shape[1], bool), goes_on)[order]
+        episodes, times, numbers = known = known.take(order, 1)
+        followed = np.zeros(len(order), bool)
+        followed[:-1] = episodes[1:] == episodes[:-1]
+        linked = np.flatnonzero((waits & followed)[:-1] & (times[1:] == times[:-1] + 1))
+        before, after, steps = numbers[linked], numbers[linked + 1], self._steps
+        steps["next"][before % len(steps)] = after
+        if self._lookback:
+            steps["previous"][after[after >= 0] % len(steps)] = before[after >= 0]
+        self._known, self._waiting = self._known + len(linked), known[:, waits & ~followed]
+
     def _credit(self, late: np.ndarray) -> None:
         """Add each to its agent's last reward, if that is still held. Most are of recent steps."""
         first, reach = self._end, 1024
@@ -211,7 +211,7 @@ class Replay:
                 break
             self._known -= int(following[place] != _UNKNOWN)
             self._first += 1
-        self._waiting = {key: at for key, at in self._waiting.items() if at[0] >= self._first}
+        self._waiting = self._waiting[:, self._waiting[2] >= self._first]
 
     def _before(self, steps: np.ndarray) -> np.ndarray:
         """Those that are still held of the `lookback` steps before each."""

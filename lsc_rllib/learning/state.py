@@ -6,6 +6,7 @@ import numpy as np
 
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.channel import InFlight, discard
+from lsc_rllib.structure.links import find
 
 
 class TeamState(NamedTuple):
@@ -31,15 +32,6 @@ class TeamState(NamedTuple):
         return TeamState(
             self.keys[kept], self.heads[kept], discard(self.in_flight, rows), self.memory[kept]
         )
-
-
-def find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each is among `keys`, or -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    order = keys.argsort()
-    places = order[keys[order].searchsorted(wanted) % len(keys)]
-    return np.where(keys[places] == wanted, places, -1)
 
 
 def _rows(column: np.ndarray, rows: np.ndarray) -> np.ndarray:

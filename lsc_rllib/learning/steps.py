@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lsc_rllib.envs.world import Agents
-from lsc_rllib.learning.state import find
 from lsc_rllib.networks.memory import Past
 from lsc_rllib.networks.team_network import Inputs, TeamNetwork
 from lsc_rllib.structure.graph import NOBODY
-from lsc_rllib.structure.links import spans
+from lsc_rllib.structure.links import find, spans
 
 
 class Steps(NamedTuple):
@@ -52,10 +51,11 @@ class Steps(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Steps:
         own, agents = self.members(rows), self.agents
-        taken = Agents(
-            agents.views[own], agents.positions[own], agents.ids[own], agents.sizes[rows]
+        seen = (each.take(own, 0) for each in (agents.views, agents.positions, agents.ids))
+        taken = Agents._make([*seen, agents.sizes[rows]])
+        columns = (
+            each.take(own, 0) for each in (self.heads, self.weights, self.actions, self.context)
         )
-        columns = (each[own] for each in (self.heads, self.weights, self.actions, self.context))
         return Steps._make([taken, *columns, self.episodes[rows], self.times[rows], self.history])
 
     def joined(self, other: Steps) -> Steps:

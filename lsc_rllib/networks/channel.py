@@ -13,7 +13,7 @@ from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks.rotary import Rotary
 from lsc_rllib.options import Options
 from lsc_rllib.structure.graph import Round
-from lsc_rllib.structure.links import AllPairs, Links, spans
+from lsc_rllib.structure.links import AllPairs, Links, find, spans
 
 FLOAT_BITS = 32
 _NEVER_DRAWN = np.random.default_rng(0)  # Making one for each pass would show in small teams.
@@ -50,8 +50,9 @@ class Packets(NamedTuple):
     """What one round sent in one step, along E links."""
 
     messages: Tensor  # [S, M]
+    addresses: np.ndarray  # [R] see `ChannelState._addresses`.
     senders: np.ndarray  # [E] among the S.
-    addresses: np.ndarray  # [E] see `ChannelState._addresses`.
+    receivers: np.ndarray  # [E] among the R.
     rows: np.ndarray  # [E] in the batch of teams.
 
 
@@ -62,8 +63,8 @@ def discard(in_flight: InFlight, rows: np.ndarray) -> InFlight:
     """Less what was sent in `rows` [B] bool."""
 
     def rest(packets: Packets) -> Packets:
-        messages, *columns = packets
-        return Packets(messages, *(column[~rows[packets.rows]] for column in columns))
+        messages, addresses, *columns = packets
+        return Packets(messages, addresses, *(column[~rows[packets.rows]] for column in columns))
 
     if not (in_flight and rows.any()):
         return in_flight
@@ -157,7 +158,7 @@ class ChannelState:
         addresses = self._addresses(key, receivers)
         froms, tos, _ = links.only(posted)
         rows = self._agents.rows[ends[posted]]
-        self._posted[key].append(Packets(messages, froms, addresses[tos], rows))
+        self._posted[key].append(Packets(messages, addresses, froms, tos, rows))
         due = self._in_flight[0].get(key, []) if len(self._in_flight) == self._channel.delay else []
         return _deliver(due, addresses, messages, links.only(starts == ends))
 
@@ -185,12 +186,11 @@ def _deliver(
     due: list[Packets], addresses: np.ndarray, messages: Tensor, links: Links
 ) -> tuple[Tensor, Links]:
     """Add the packets for these addresses. One whose agent or role has gone is not read."""
-    order, parts = addresses.argsort(), [messages]
-    senders, receivers = [links.senders], [links.receivers]
+    parts, senders, receivers = [messages], [links.senders], [links.receivers]
     for packets in due:
-        read = np.isin(packets.addresses, addresses)
-        senders.append(packets.senders[read] + sum(map(len, parts)))
-        receivers.append(order[addresses.searchsorted(packets.addresses[read], sorter=order)])
+        readers = find(packets.addresses, addresses)[packets.receivers]
+        senders.append(packets.senders[readers >= 0] + sum(map(len, parts)))
+        receivers.append(readers[readers >= 0])
         parts.append(packets.messages)
     arrived = Links(np.concatenate(senders), np.concatenate(receivers), len(addresses))
     return torch.cat(parts), arrived

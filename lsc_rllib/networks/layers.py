@@ -29,9 +29,7 @@ class Stack(nn.Sequential):
         watched = False
         for layer in self:
             watched = watched or _is_watched(layer)
-            if isinstance(layer, nn.ReLU) and layer.inplace == watched:
-                layer.inplace = not watched
-            values = layer(values)
+            values = values.relu_() if type(layer) is nn.ReLU and not watched else layer(values)
         return values
 
 
@@ -106,9 +104,9 @@ class Convolutions(nn.Module):
         self._padded = any(pads)
         self.layers = Stack(
             nn.Conv2d(channels, _FILTERS, *shape),
-            nn.ReLU(inplace=True),
+            nn.ReLU(),
             nn.Conv2d(_FILTERS, _FILTERS, *shape),
-            nn.ReLU(inplace=True),
+            nn.ReLU(),
         )
         for _ in range(2):
             sides = [(n + 2 * p - k) // s + 1 for n, k, s, p in zip(sides, *shape, strict=True)]

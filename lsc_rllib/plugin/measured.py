@@ -57,7 +57,7 @@ def _report(
 ) -> _Evaluation:
     episodes = [episode for played, _ in plays for episode in played]
     keep = worker.config.keep_per_episode_custom_metrics
-    results = summarize_episodes(episodes, keep_custom_metrics=keep)
+    results = _summarised(episodes, episodes, keep)
     results |= _measures(results, worker)
     return results, results["episodes_timesteps_total"], sum(steps for _, steps in plays), []
 

@@ -14,6 +14,15 @@ def places_in(groups: np.ndarray) -> np.ndarray:
     return np.arange(len(groups)) - groups.searchsorted(groups)
 
 
+def find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where each is among `keys`, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    order = keys.argsort()
+    places = order[keys[order].searchsorted(wanted) % len(keys)]
+    return np.where(keys[places] == wanted, places, -1)
+
+
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The ranges of these starts and sizes, one after another."""
     offsets = (starts - sizes.cumsum() + sizes).repeat(sizes)
@@ -70,14 +79,24 @@ class AllPairs(NamedTuple):
         """At `most` links for each node: to those next to it in its group, as if in a circle."""
         others = self.fan_out(len(self.groups))
         degrees = np.where(others <= most, others, most // 2 * 2)
+        senders = _in_turn(self.places, others + 1, degrees)
         receivers = np.arange(len(others)).repeat(degrees)
-        turns = np.arange(len(receivers)) - (degrees.cumsum() - degrees)[receivers]
-        steps, places = (turns // 2 + 1) * (1 - turns % 2 * 2), self.places[receivers]
-        senders = receivers - places + (places + steps) % (others[receivers] + 1)
         return Links(senders, receivers, len(others))
 
     def fan_out(self, num_senders: int) -> np.ndarray:
         return np.bincount(self.groups)[self.groups] - 1
+
+
+@compiled
+def _in_turn(places: np.ndarray, sizes: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """For each node, so many others of its circle: the next, the one before, the next but one."""
+    others, link = np.empty(degrees.sum(), np.int64), 0
+    for node in range(len(places)):
+        for turn in range(degrees[node]):
+            step = (turn // 2 + 1) * (1 - turn % 2 * 2)
+            others[link] = node - places[node] + (places[node] + step) % sizes[node]
+            link += 1
+    return others
 
 
 @compiled

@@ -53,7 +53,7 @@ def test_the_episodes_of_a_dead_worker_are_let_go():
     replay.add(frame(0, {0: 1}, episode=9))
     for time in range(100):
         replay.add(frame(time, {0: 1}))
-    assert [*replay._waiting] == [1]
+    assert replay._waiting[0].tolist() == [1]
 
 
 def test_a_step_in_which_the_team_has_nobody_ends_returns_and_is_never_sampled():
