@@ -1,6 +1,6 @@
 """A search that no default was tuned on, as an outside environment. From this folder:
 
-lsc compare --env rescue:Rescue --grid trail=true,false --steps 400000 --out runs/rescue
+lsc compare --env rescue:Rescue --grid trail=true,false --steps 300000 --out runs/rescue
 """
 
 import numpy as np
