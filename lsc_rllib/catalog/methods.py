@@ -43,7 +43,7 @@ class Preset(NamedTuple):
     hyper: Hyperparameters
     by_env: Mapping[str, Mapping[str, Any]]  # An environment's own defaults beat the hyper.
     # The tasks that learn much sooner by Q(λ), with its settings on top of their own.
-    by_qlambda: Mapping[str, Mapping[str, Any]] = {}
+    by_qlambda: Mapping[str, dict[str, Any]] = {}
 
 
 _BEACON = {"gamma": 0.5, "lr": 1e-3, "schedule_steps": 30_000, "encoder": "mlp"}
