@@ -3,7 +3,10 @@
 The network is traced once for one agent, with its inboxes as inputs, and cut where it sends.
 """
 
+import os
+import sys
 import warnings
+from importlib import import_module
 from importlib.util import find_spec
 from logging import getLogger
 from math import prod
@@ -38,6 +41,7 @@ def export_onnx(team: Team, out: str | Path) -> list[Path]:
         raise ValueError("ONNX is an extra. In a clone, run: pip install '.[onnx]'")
     from onnx.utils import Extractor
 
+    _import_triton()
     agent = _OneAgent(team.network)
     inputs = agent.inputs(team.origin.dimensions)
     own = ["embedding", "weight_values"] if team.network.generator else ["embedding"]
@@ -71,6 +75,16 @@ def export_onnx(team: Team, out: str | Path) -> list[Path]:
             del node.metadata_props[:]  # Tracebacks, with the exporting machine's paths.
         files[f"{piece}.onnx"] = model.SerializeToString()
     return write_new(Path(out).expanduser(), files | {"team.json": team.header()})
+
+
+def _import_triton() -> None:
+    """Torch's exporter would, and it would crash on Mesa's LLVM if anything has been rendered."""
+    if sys.platform == "linux" and find_spec("triton"):
+        sys.setdlopenflags((flags := sys.getdlopenflags()) | os.RTLD_DEEPBIND)
+        try:
+            import_module("triton")
+        finally:
+            sys.setdlopenflags(flags)
 
 
 class _OneAgent(nn.Module):
@@ -122,7 +136,7 @@ class _OneAgent(nn.Module):
         views: Any = observation[self._kept][None] * (self._spaces.scale or 1)
         features = network.features(views)
         features.sparse = None
-        here = network.trunk.rotary(position[None], observation)
+        here = network.rotary(position[None])
         seen = network.trunk.encoder(features)
         embedding = network.trunk.recall(seen, here, trail[None], last_action[None])[0]
         weight_values = [network.generator(features)[0]] if network.generator else []
@@ -150,6 +164,6 @@ class _Radio(ChannelState):
         self.sent.append(messages[0])
         inbox, positions = next(self._inboxes), next(self._inboxes)
         if rotary.turns is not None:
-            inbox = self._network.trunk.rotary(positions, inbox).leave(inbox)
+            inbox = self._network.rotary(positions).leave(inbox)
         senders: Any = torch.arange(inbox.shape[0])
         return inbox, Links(senders, senders * 0, 1)

@@ -1,7 +1,6 @@
 """Keeps every Ray that a test starts, in this process or a child, on this machine."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -19,9 +18,6 @@ os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in PATHS if path)
 os.environ.update(
     HOME=HOME.name, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"
 )
-
-# Torch's exporter would import it, which crashes once a test that renders has loaded Mesa's LLVM.
-sys.modules["triton"] = None
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -12,6 +16,8 @@ from lsc_rllib.envs.battle import SMALL_PERCEPTION
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.team import Origin
+
+MESA = next(Path("/usr/lib").glob("*/dri/swrast_dri.so"), None)
 
 
 def check_episode(team, folder):
@@ -102,3 +108,10 @@ def test_so_do_cars_that_pass_sums_on_and_remember(build, tmp_path):
     algo.train()
     export_onnx(algo.get_team(), tmp_path)
     assert check_episode(algo.get_team(), tmp_path)[0] > 30
+
+
+@pytest.mark.skipif(not MESA, reason="needs Mesa")
+def test_the_exporters_triton_loads_after_mesa_has_for_rendering():
+    load = f"import ctypes; ctypes.CDLL({str(MESA)!r}, ctypes.RTLD_GLOBAL)"
+    code = f"{load}; import lsc_rllib; lsc_rllib.export._import_triton()"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
