@@ -44,10 +44,10 @@ def hyperparameters_for(
     _, base, by_task, by_qlambda = look_up("preset", preset, PRESETS)
     steps = explicit.get("schedule_steps") or steps or (_length(survey) if survey else None)
     length = {"schedule_steps": steps} if steps else {}
-    chosen = {**by_task.get(str(task), {}), **length}
+    chosen = {**by_task.get(str(task), {})}
 
     def so_far() -> Hyperparameters:
-        return Hyperparameters.parse({**dict(base), **chosen, **explicit}, "config key")
+        return Hyperparameters.parse({**dict(base), **chosen, **length, **explicit}, "config key")
 
     derived = is_derived(preset, task)
     if survey and derived:
@@ -58,7 +58,6 @@ def hyperparameters_for(
         chosen["objective"] = _objective({*explicit} - {"temperature"}, steps, survey, bool(tuned))
     if (hyper := so_far()).objective != "dqn":
         chosen |= _for_fresh_rollouts(hyper, survey) | (tuned if hyper.objective != "ppo" else {})
-        chosen |= length
     elif preset == "fast":
         chosen[_STARTS] = min(getattr(base, _STARTS), hyper.schedule_steps // 10)
         chosen |= _for_replay(hyper, survey, explicit, bool(steps)) if survey and derived else {}

@@ -79,7 +79,9 @@ def _look(
         x = positions[world, predator, 0] + sight[cell, 0]
         y = positions[world, predator, 1] + sight[cell, 1]
         if 0 <= x < side and 0 <= y < side:
-            view = views[world, predator, cell]
-            view[y * side + x], view[-1] = 1, prey[world, 0] == x and prey[world, 1] == y
-            for other in positions[world]:
-                view[-2] += other[0] == x and other[1] == y
+            there = 0
+            for other in range(positions.shape[1]):
+                there += (positions[world, other, 0] == x) & (positions[world, other, 1] == y)
+            views[world, predator, cell, y * side + x] = 1
+            views[world, predator, cell, -2] = there
+            views[world, predator, cell, -1] = (prey[world, 0] == x) & (prey[world, 1] == y)

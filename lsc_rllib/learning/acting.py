@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
@@ -14,6 +15,8 @@ from lsc_rllib.networks import memory
 from lsc_rllib.networks.architecture import Architecture
 from lsc_rllib.networks.channel import ChannelState
 from lsc_rllib.networks.features import Features
+from lsc_rllib.networks.rotary import Rotary
+from lsc_rllib.networks.sparse import index
 from lsc_rllib.networks.team_network import NUM_WEIGHTS, Inputs, TeamNetwork
 from lsc_rllib.structure.cbrp import Election, elect
 from lsc_rllib.structure.graph import Graph
@@ -56,10 +59,10 @@ def act(
         election = elect(near, weights, heads, channel.drops if arch.channel.loss else None)
         heads = election.heads
 
-    graph = network.wire(agents, near, heads)
+    graph, here = network.wire(agents, near, heads), network.rotary(agents.positions)
     remembered = state.memory if state.memory.size else np.zeros((len(near), arch.remembered), "f4")
-    past = memory.Past(remembered, np.full(len(near), -1))
-    values = network(Inputs(agents, features, graph, channel, past))
+    past = memory.Past(remembered, np.full(len(near), -1)) if arch.remembered else None
+    values = network(Inputs(agents, features, graph, channel, here, past))
 
     if arch.stochastic and epsilon is not None:
         choose, temperature = EpsilonGreedy(0, rng), 1
@@ -68,8 +71,8 @@ def act(
     else:
         actions = choose(values.actions, temperature).astype(np.int32)
     decision = Decision(actions, weights, heads, graph, remembered, election, channel, arch)
-    if arch.remembered:
-        remembered = _remember(network, agents, decision, values.hidden)
+    if past:
+        remembered = _remember(arch, decision, here, values.hidden)
     return decision, TeamState(state.keys, heads, channel.in_flight, remembered)
 
 
@@ -81,16 +84,12 @@ def act_at_random(
     return Decision(actions, weights, weights > 0, silence, blank), state
 
 
-def _remember(
-    network: TeamNetwork, agents: Agents, decision: Decision, hidden: torch.Tensor
-) -> np.ndarray:
-    arch = network.architecture
+def _remember(arch: Architecture, decision: Decision, here: Rotary, hidden: Tensor) -> np.ndarray:
     state, trail, last_action = arch.recalled(decision.memory)
     if arch.memory:
         state = hidden[:, -memory.SIZE :].numpy(force=True)
     if arch.trail:
-        here = network.trunk.rotary(agents.positions, before := torch.tensor(trail))
-        trail = memory.extended(before, here).numpy()
+        trail = memory.extended(index(trail, hidden), here).numpy(force=True)
     if arch.last_action:
         last_action = arch.spaces.one_hot(decision.actions)
     return np.hstack([state, trail, last_action], dtype=np.float32)

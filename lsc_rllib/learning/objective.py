@@ -107,7 +107,8 @@ class Objective(ABC):
         if optimism:  # Hysteretic learning (Matignon et al., 2007): bad news counts for less.
             targets = targets + optimism * (chosen.detach() - targets).relu()
         if self.hyper.mixer:
-            chosen, targets = (each / steps.agents.sizes.mean() for each in (chosen, targets))
+            size = len(steps.actions) / len(steps.times)
+            chosen, targets = chosen / size, targets / size
         tds = {"action_loss": TD(values.actions, steps.actions, chosen, targets)}
         if values.weights is not None and for_weights is not None:
             tds["weight_loss"] = TD(

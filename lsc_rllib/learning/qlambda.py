@@ -80,10 +80,7 @@ class QLambda(Objective):
 
     def _drain(self) -> Transitions | None:
         """Every step whose outcome is known. Each episode's last waits for the next batch."""
-        size = sum(column.nbytes for frames in (*self._waiting, *self._frames) for column in frames)
-        replay = Replay(8 * size, 1, self.hyper.gamma, self.hyper.clipped)
-        for frames in (*self._waiting, *self._frames):
-            replay.add(frames)
+        replay = Replay.of([*self._waiting, *self._frames], self.hyper.gamma, self.hyper.clipped)
         # One that waited in vain is of a worker that has died.
         latest = np.concatenate([frames.episodes for frames in self._frames])
         self._waiting, self._frames, self._fresh = replay.open_ends(latest), [], 0
@@ -111,8 +108,8 @@ class QLambda(Objective):
     def _values(self, online: Model, steps: Steps, rng: np.random.Generator) -> Values:
         """In parts, unless memory or late messages tie the steps together."""
         count = 1 if self.hyper.memory or self._lookback else ceil(len(steps.heads) / _AT_ONCE)
-        parts = np.array_split(np.arange(len(steps.times)), np.clip(count, 1, len(steps.times)))
-        values = [online.values(steps.take(rows).inputs(online.network, rng)) for rows in parts]
+        parts = steps.split(np.clip(count, 1, len(steps.times)))
+        values = [online.values(part.inputs(online.network, rng)) for part in parts]
         columns = zip(*values, strict=True)
         return Values._make(None if each[0] is None else torch.cat(each) for each in columns)
 

@@ -1,7 +1,7 @@
 """Replay of whole team steps, each observation stored once."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _STEP = np.dtype(
 _LINKED_STEP = np.dtype([*_STEP.descr, ("previous", np.int64)])  # For a history.
 _UNKNOWN, _NOBODY = -1, -2
 _CHUNK = 256  # Steps in each of `frames`.
+Clip = Callable[[np.ndarray], np.ndarray]  # Of rewards.
 
 
 class Transitions(NamedTuple):
@@ -46,7 +47,7 @@ class Replay:
         capacity: int,
         n_step: int,
         gamma: float,
-        clip: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        clip: Clip = np.asarray,
         lookback: int = 0,
     ) -> None:
         """Steps come with a history of `lookback` more."""
@@ -57,6 +58,16 @@ class Replay:
         self._steps = np.zeros(1, _LINKED_STEP if lookback else _STEP)
         self._first = self._end = self._known = 0  # Steps held, and how many have an outcome.
         self._waiting = np.zeros((3, 0), np.int64)  # The episode, time and number of open ends.
+
+    @classmethod
+    def of(cls, parts: Sequence[Frames], gamma: float, clip: Clip) -> Self:
+        """Of single steps. It just fits, or each would take fresh pages from the system."""
+        size = sum(column.nbytes for frames in parts for column in frames)
+        steps = sum(len(frames.ids) for frames in parts)  # At most.
+        replay = cls(size + 2 * steps * _STEP.itemsize, 1, gamma, clip)
+        for frames in parts:
+            replay.add(frames)
+        return replay
 
     def __len__(self) -> int:
         return self._known
@@ -151,7 +162,7 @@ class Replay:
             self._room = int(self._capacity / (row_bytes + 2 * steps.itemsize / frames.sizes.max()))
             for name, column in columns.items():
                 self._rings[name] = np.empty((self._room, *column.shape[1:]), column.dtype)
-        rows = self._of(steps)[-self._room :]
+        rows = _as_slice(self._of(steps)[-self._room :])
         for name, column in columns.items():
             self._rings[name][rows] = column[-self._room :]
         self._rows += len(frames.ids)
@@ -240,7 +251,11 @@ class Replay:
 
     def _frames(self, numbers: np.ndarray) -> Frames:
         steps = self._at(numbers)
-        steps["terminated"], rows = steps["next"] == _NOBODY, self._of(steps)
-        shared = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
-        columns = {name: ring[shared] for name, ring in self._rings.items()}
+        steps["terminated"], rows = steps["next"] == _NOBODY, _as_slice(self._of(steps))
+        columns = {name: ring[rows] for name, ring in self._rings.items()}
         return Frames(**columns, **{name: steps[name].copy() for name in _STEP_COLUMNS})
+
+
+def _as_slice(rows: np.ndarray) -> np.ndarray | slice:
+    """If they follow one another. That reads with no copy, and writes faster."""
+    return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows

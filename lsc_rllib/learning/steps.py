@@ -1,5 +1,8 @@
 """Team steps as learning gets them."""
 
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -50,17 +53,25 @@ class Steps(NamedTuple):
         return spans((sizes.cumsum() - sizes)[rows], sizes[rows])
 
     def take(self, rows: np.ndarray) -> Steps:
-        own, agents = self.members(rows), self.agents
-        seen = (each.take(own, 0) for each in (agents.views, agents.positions, agents.ids))
-        taken = Agents._make([*seen, agents.sizes[rows]])
-        columns = (
-            each.take(own, 0) for each in (self.heads, self.weights, self.actions, self.context)
-        )
-        return Steps._make([taken, *columns, self.episodes[rows], self.times[rows], self.history])
+        own = self.members(rows)
+        return self._of(rows, lambda column: column.take(own, 0))
+
+    def split(self, count: int) -> Iterator[Steps]:
+        """Into so many stretches, which share its memory."""
+        rows = np.arange(count + 1) * len(self.times) // count
+        firsts = np.append(0, self.agents.sizes.cumsum())[rows]
+        for stretch, own in zip(pairwise(rows), pairwise(firsts), strict=True):
+            yield self._of(slice(*stretch), itemgetter(slice(*own)))
 
     def joined(self, other: Steps) -> Steps:
         columns = map(np.concatenate, zip(self[1:-1], other[1:-1], strict=True))
         return Steps._make([Agents.join([self.agents, other.agents]), *columns, None])
+
+    def _of(self, rows: np.ndarray | slice, own: Callable[[np.ndarray], np.ndarray]) -> Steps:
+        """`own` gives those rows' agents from a column."""
+        agents = Agents._make([*map(own, self.agents[:-1]), self.agents.sizes[rows]])
+        columns = map(own, (self.heads, self.weights, self.actions, self.context))
+        return Steps._make([agents, *columns, self.episodes[rows], self.times[rows], self.history])
 
     @property
     def _keys(self) -> np.ndarray:

@@ -103,20 +103,25 @@ def image_shape(spaces: Spaces) -> tuple[int, int, int]:
 def _filled(
     views: np.ndarray, factors: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    columns, agents = np.empty(count + 1, np.int64), np.empty(count, np.int64)
-    values, end, width = np.empty(count, np.float32), np.uint64(0), views.shape[1]
-    for agent in range(len(views)):
-        start = end
-        for block in range(0, width, 16):
-            if block + 16 <= width:
-                filled = False
-                for offset in range(16):
-                    filled |= views[agent, np.uint64(block + offset)] != 0
-                if not filled:
-                    continue
-            for column in range(block, min(block + 16, width)):  # A branch would be mispredicted.
-                columns[end] = column
-                end += np.uint64(views[agent, np.uint64(column)] != 0)
-        for k in range(start, end):
-            agents[k], values[k] = agent, views[agent, columns[k]] * factors[columns[k]]
+    flat, block = views.ravel(), 8 // views.itemsize
+    words = flat[: len(flat) // block * block].view(np.uint64)
+    starts, found = np.empty(len(words) + 1, np.int64), np.uint64(0)
+    for word in range(len(words)):  # Here and below, a branch would be mispredicted.
+        starts[found] = word * block
+        found += np.uint64(words[word] != 0)
+    starts[found] = len(words) * block
+
+    columns, end = np.empty(count + 1, np.int64), np.uint64(0)
+    for start in starts[: found + np.uint64(1)]:
+        for place in range(start, min(start + block, len(flat))):
+            columns[end] = place
+            end += np.uint64(flat[np.uint64(place)] != 0)
+
+    agents, values = np.empty(count, np.int64), np.empty(count, np.float32)
+    agent, width = 0, views.shape[1]
+    for k in range(count):
+        while columns[k] >= (agent + 1) * width:
+            agent += 1
+        columns[k] -= agent * width
+        agents[k], values[k] = agent, views[agent, columns[k]] * factors[columns[k]]
     return columns[:count], agents, values

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lsc_rllib.networks.sparse import index
+
 
 class Normalizer(nn.Module):
     """(x - mean) ÷ deviation, for each column."""
@@ -26,7 +28,7 @@ class Normalizer(nn.Module):
         return (values - self.shift) * self.scale
 
     def update(self, rows: np.ndarray) -> None:
-        values = torch.tensor(rows).to(self.moments)
+        values = index(rows.astype(np.float32), self.moments)
         low, high = values.aminmax(dim=0)
         if self.count:
             low, high = low.minimum(self.extremes[0]), high.maximum(self.extremes[1])

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lsc_rllib.networks.sparse import index
+from lsc_rllib.compiled import compiled
+from lsc_rllib.networks.sparse import index, takes_loops
 
 # Stored teams depend on both.
 _GOLDEN_ANGLE, _LONGEST = np.pi * (3 - 5**0.5), 10
@@ -24,8 +25,10 @@ class Rotary(NamedTuple):
 
     @classmethod
     def of(cls, positions: np.ndarray | Tensor, wavelength: float, size: int, like: Tensor) -> Self:
-        points = index(positions, like).double()  # The origin may be far away.
-        cycles = points @ index(frequencies(wavelength, size // 2, points.shape[1]), like)
+        waves = frequencies(wavelength, size // 2, positions.shape[1])
+        if takes_loops(like) and like.dtype == torch.float32:
+            return cls(torch.from_numpy(_turns(np.ascontiguousarray(positions, float), waves)))
+        cycles = index(positions, like).double() @ index(waves, like)  # The origin may be far away.
         angles = (cycles - cycles.round()).to(like.dtype).mul_(2 * np.pi)
         return cls(torch.complex(angles.cos(), angles.sin()))
 
@@ -56,3 +59,23 @@ def frequencies(shortest: float, count: int, dimensions: int) -> np.ndarray:
 def _turn(values: Tensor, turns: Tensor) -> Tensor:
     numbers = torch.view_as_complex(values.view(*turns.shape, 2))
     return torch.view_as_real(numbers * turns).view_as(values)
+
+
+@compiled
+def _turns(points: np.ndarray, waves: np.ndarray) -> np.ndarray:
+    """By the series for half of each angle, which is several times as fast as torch's sine."""
+    turns, cycles = np.empty((len(points), waves.shape[1]), np.complex64), np.empty(waves.shape[1])
+    parts, one = turns.view(np.float32), np.float32(1)
+    for node in range(len(points)):
+        cycles[:] = 0
+        for axis in range(len(waves)):
+            for k in range(len(cycles)):
+                cycles[k] += points[node, axis] * waves[axis, k]
+        for k in range(len(cycles)):
+            half, cos, sin = np.float32(np.pi * (cycles[k] - np.rint(cycles[k]))), one, one
+            for n in range(12, 0, -2):
+                cos = one - cos * half * half * np.float32(1 / (n * (n - 1)))
+                sin = one - sin * half * half * np.float32(1 / (n * (n + 1)))
+            sin *= half
+            parts[node, 2 * k], parts[node, 2 * k + 1] = cos * cos - sin * sin, (sin + sin) * cos
+    return turns

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from lsc_rllib.compiled import compiled
 from lsc_rllib.structure.links import Links
+
+_MANY = 5000  # Links from which torch's loop is faster, if they come by receiver.
 
 
 def index(indices: np.ndarray | Tensor, beside: Tensor) -> Tensor:
@@ -72,14 +75,19 @@ class _Dots(torch.autograd.Function):
 
 
 def _sums(values: Tensor, links: Links, shares: Tensor | None) -> Tensor:
-    rows = _array(values)
-    totals = np.zeros((links.num_receivers, rows.shape[1]), rows.dtype)
-    _add(rows, links.senders, links.receivers, None if shares is None else _array(shares), totals)
+    rows, (senders, receivers, count) = _array(values), links
+    if len(senders) >= _MANY and (receivers[:-1] <= receivers[1:]).all():
+        bags = torch.from_numpy(senders), torch.from_numpy(rows)
+        starts = torch.from_numpy(receivers.searchsorted(np.arange(count)))
+        weights = None if shares is None else shares.detach().to(values.dtype)
+        return embedding_bag(*bags, starts, mode="sum", per_sample_weights=weights)
+    totals = np.zeros((count, rows.shape[1]), rows.dtype)
+    _add(rows, senders, receivers, None if shares is None else _array(shares), totals)
     return torch.from_numpy(totals)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.contiguous().numpy(force=True)
+    return np.ascontiguousarray(tensor.numpy(force=True))  # Twice as fast as torch's.
 
 
 @compiled

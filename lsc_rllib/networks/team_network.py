@@ -38,6 +38,7 @@ class Inputs(NamedTuple):
     features: Features
     graph: Graph
     channel: ChannelState
+    rotary: Rotary
     past: Past | None = None
     wanted: int | None = None  # The first so many agents. The rest only send them late messages.
 
@@ -67,11 +68,10 @@ class Trunk(nn.Module):
         self.width = own + size * bool(passing)
         self.memory = memory.Memory(self.width) if arch.memory else None
         self.width += memory.SIZE * arch.memory
-        self.wavelength, self._size, self._recalled = arch.offset_wavelength, size, arch.recalled
+        self._recalled = arch.recalled
 
     def forward(self, inputs: Inputs) -> Tensor:
-        own, past = self.encoder(inputs.features), inputs.past
-        rotary = self.rotary(inputs.agents.positions, own)
+        own, rotary, past = self.encoder(inputs.features), inputs.rotary, inputs.past
         if past:
             state, trail, last_action = self._recalled(past.stored)
             own = self.recall(own, rotary, trail, last_action)
@@ -87,10 +87,6 @@ class Trunk(nn.Module):
         if self.last_action:
             own = own + self.last_action(index(last_action, own).to(own.dtype))
         return own
-
-    def rotary(self, positions: np.ndarray | Tensor, like: Tensor) -> Rotary:
-        wavelength = self.wavelength
-        return Rotary.of(positions, wavelength, self._size, like) if wavelength else Rotary()
 
     def exchange(self, agents: Nodes, graph: Graph) -> Tensor:
         """Each hop passes on what the one before has heard."""
@@ -166,10 +162,17 @@ class TeamNetwork(nn.Module):
         return pad(values, (0, 1), value=-inf)[:, index(self._choices, values)]
 
     def features(self, views: np.ndarray) -> Features:
-        last: Any = self.head[-1]
-        return Features(
-            views, self.architecture.spaces, self._factors, last.bias, self.observations
-        )
+        spaces = self.architecture.spaces
+        return Features(views, spaces, self._factors, self._like, self.observations)
+
+    def rotary(self, positions: np.ndarray | Tensor) -> Rotary:
+        wavelength, size = self.architecture.offset_wavelength, self.architecture.message_size
+        return Rotary.of(positions, wavelength, size, self._like) if wavelength else Rotary()
+
+    @property
+    def _like(self) -> Any:
+        """A tensor of the network's type, on its device."""
+        return self.head[-1].bias
 
     def neighbourhood(self, agents: Agents) -> Neighbourhood:
         """With no positions, n agents stand in a row, each in range of √n on either side."""
@@ -209,9 +212,8 @@ class TeamNetwork(nn.Module):
     ) -> Inputs:
         """With the heads that were elected then. `rng` draws anew which messages are lost."""
         graph = self.wire(agents, self.neighbourhood(agents), heads)
-        return Inputs(
-            agents, self.features(agents.views), graph, self.channel(agents, rng, (), earlier)
-        )
+        features, channel = self.features(agents.views), self.channel(agents, rng, (), earlier)
+        return Inputs(agents, features, graph, channel, self.rotary(agents.positions))
 
 
 def check_size(arch: Architecture, stored: int = 0) -> None:

@@ -181,7 +181,6 @@ class LSCPolicy(TorchPolicyV2):
         self.architecture.check_same_network(saved["architecture"])
         for model in (self.model, self.target_model, self._stand_in):
             model.network.architecture = self.architecture
-            model.network.trunk.wavelength = self.architecture.offset_wavelength
         offsets = {"offset_wavelength": self.architecture.offset_wavelength}
         self.role["architecture"] = self.role["architecture"] | offsets
         state = upgrade_policy(_own_optimizer(state), [*dict(self.model.named_parameters())])

@@ -5,7 +5,7 @@ from helpers import FORMS, network, random_agents, replayed
 from torch import nn
 from torch.testing import assert_close
 
-from lsc_rllib.networks.rotary import frequencies
+from lsc_rllib.networks.rotary import Rotary, frequencies
 
 
 class Largest(nn.Module):
@@ -50,3 +50,11 @@ def test_what_offsets_need_is_asked_only_of_methods_that_send(size, dimensions, 
     network("idqn", **settings).architecture.check_world(dimensions, 8)
     with pytest.raises(ValueError, match=cause):
         network("fc", **settings).architecture.check_world(dimensions, 8)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+def test_turns_are_those_of_the_exponential(dimensions):
+    positions = np.random.default_rng(0).uniform(-1e4, 1e4, (500, dimensions))
+    exact = torch.tensor(np.exp(2j * np.pi * positions @ frequencies(3, 7, dimensions)))
+    for like in (torch.zeros(1), torch.zeros(1).double()):
+        assert (Rotary.of(positions, 3, 14, like).turns - exact).abs().max() < 5e-7

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 from lsc_rllib.catalog.methods import METHODS
 from lsc_rllib.envs.battle import LARGE_PERCEPTION
 from lsc_rllib.networks.exchange import Custom
+from lsc_rllib.networks.features import Features
 from lsc_rllib.networks.sparse import link_dots, link_sums
 from lsc_rllib.structure.links import MOST_PAIRED, AllPairs, Links
 
@@ -59,6 +60,30 @@ def test_the_first_layer_equals_a_plain_one_in_values_and_gradients(filled, skip
     assert_close((ours, gradients[0]), (plain, gradients[1]), rtol=1e-5, atol=1e-6)
     layer.settle()
     assert torch.equal(layer(features), ours) or not skips
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("shape", [(1, 101), (7, 103), (8, 128)])
+def test_each_value_that_is_not_zero_is_found(shape, dtype):
+    rng = np.random.default_rng(0)
+    views = (rng.normal(0, 50, shape) * (rng.random(shape) < 0.1)).clip(-(dtype == "f4"))
+    views[0, 0] = views[-1, -1] = 3
+    views, factors = views.astype(dtype), rng.random(shape[1], "f4")  # Floats keep any -0.
+    links, values = Features(views, None, factors, torch.zeros(1), None).sparse
+    assert np.array_equal([links.receivers, links.senders], views.nonzero())
+    assert np.array_equal(values, (views * factors)[views.nonzero()])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_links_give_the_same_sums_in_any_order(weighted):
+    rng = np.random.default_rng(0)
+    links = Links(rng.integers(50, size=6000), rng.choice([1, 2, 5], 6000), 7)
+    values, shares = torch.tensor(rng.random((50, 3))), torch.tensor(rng.random(6000))
+    order = links.receivers.argsort()
+    assert_close(
+        link_sums(values, links.only(order), shares[order] if weighted else None),
+        link_sums(values, links, shares if weighted else None),
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
