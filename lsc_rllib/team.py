@@ -24,7 +24,8 @@ from lsc_rllib.learning.trace import Trace
 from lsc_rllib.migrations import FORMAT, upgrade_header, upgrade_parameters
 from lsc_rllib.networks.architecture import Architecture, Parts
 from lsc_rllib.networks.features import FirstLayer
-from lsc_rllib.networks.team_network import TeamNetwork, check_size
+from lsc_rllib.networks.outline import check_size, outline
+from lsc_rllib.networks.team_network import TeamNetwork
 from lsc_rllib.options import Options
 from lsc_rllib.plain import decode, encode
 from lsc_rllib.structure.cbrp import check_positions
@@ -187,11 +188,12 @@ class Team:
             weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             if not is_sound(path):
                 raise ValueError("its weights hold NaN or infinity, so its training had diverged")
-            if parts:
+            if parts:  # A user's module may make tensors that are not saved.
                 check_size(header.architecture, sum(map(torch.numel, weights.values())))
-            # "meta" takes no memory, but a user's module may make tensors that are not saved.
-            with torch.device("cpu" if parts else "meta"), torch.random.fork_rng([]):
-                network = TeamNetwork(header.architecture, parts)
+                with torch.device("cpu"), torch.random.fork_rng([]):
+                    network = TeamNetwork(header.architecture, parts)
+            else:
+                network = outline(header.architecture)
             network.load_state_dict(upgrade_parameters(weights), assign=True)
         return cls(network, header.origin, path)
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from lsc_rllib.envs.spaces import Spaces
 from lsc_rllib.envs.world import Agents
 from lsc_rllib.networks import memory
 from lsc_rllib.networks.architecture import Architecture, Parts
@@ -28,7 +27,6 @@ from lsc_rllib.structure.links import places_in
 from lsc_rllib.structure.neighbours import Neighbourhood
 
 NUM_WEIGHTS = 3
-_MOST_PARAMETERS = 50_000_000  # Training keeps six numbers for each.
 
 
 class Inputs(NamedTuple):
@@ -214,18 +212,3 @@ class TeamNetwork(nn.Module):
         graph = self.wire(agents, self.neighbourhood(agents), heads)
         features, channel = self.features(agents.views), self.channel(agents, rng, (), earlier)
         return Inputs(agents, features, graph, channel, self.rotary(agents.positions))
-
-
-def check_size(arch: Architecture, stored: int = 0) -> None:
-    """Before any memory is taken. A user's own parts are not counted, nor is what is `stored`."""
-    ours: dict[str, Any] = dict.fromkeys(arch.custom.keys() & {"aggregator"}, "sum")
-    if "encoder" in arch.custom:
-        ours |= {"encoder": "mlp", "spaces": Spaces(shape=(1,), actions=arch.spaces.actions)}
-    with torch.device("meta"):
-        network = TeamNetwork(arch.model_copy(update=ours | {"custom": {}}))
-    if (count := sum(map(Tensor.numel, network.parameters()))) > _MOST_PARAMETERS + stored:
-        raise ValueError(
-            f"The network would have {count:,} parameters, and at most {_MOST_PARAMETERS:,} are "
-            f"allowed. Lower hiddens, embedding_size or message_size, or for large images set "
-            f"encoder='conv'. It is for {arch.spaces}."
-        )

@@ -17,7 +17,7 @@ from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID
 from lsc_rllib.catalog.teams import SHIPPED, load_team
 from lsc_rllib.learning.hyperparameters import Hyperparameters
 from lsc_rllib.networks.architecture import Architecture
-from lsc_rllib.networks.team_network import check_size
+from lsc_rllib.networks.outline import check_size
 from lsc_rllib.options import name_of, unknown, without
 from lsc_rllib.plugin.envs import TeamEnv
 from lsc_rllib.plugin.methods import find_method
