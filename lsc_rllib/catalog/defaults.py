@@ -143,7 +143,7 @@ def _for_fresh_rollouts(hyper: Hyperparameters, survey: Survey | None) -> dict[s
         return chosen | {"num_epochs": max(epochs, 2), "lambda_": 0.9, "muon": False}
     exploring = {"action_gap": 0.9, "temperature": 0.1} if hyper.normalize_rewards else {}
     if survey and survey.sparse and exploring:
-        exploring |= {"optimism": 0.9, "temperature": 0.03}
+        exploring |= {"optimism": 0.9, "temperature": 0.03, "lambda_": 0.5}
     if survey and survey.searching and exploring:
         exploring |= _for_a_search(hyper, survey)
     return chosen | {"num_epochs": epochs, "lambda_": 0.8, "muon": True} | exploring

@@ -25,7 +25,7 @@ OPPONENTS = {
 }
 _KEY = "env_config key"
 _LENGTHS = {  # Of a run, by default.
-    "junction": {"easy": 400_000, "medium": 1_200_000, "hard": 3_200_000},
+    "junction": {"easy": 400_000, "medium": 1_200_000, "hard": 5_000_000},
     "prey": {"easy": 2_000_000, "medium": 3_200_000, "hard": 3_000_000},
 }
 

@@ -59,6 +59,12 @@ def test_a_search_does_without_what_the_settings_rule_out():
         LSC({"env": "beacon", "trail": True})
 
 
+def test_rare_rewards_get_a_long_run_with_optimism_and_short_returns():
+    found = chosen("Foraging-8x8-2p-2f-coop-v3")
+    keys = "schedule_steps", "mixer", "optimism", "lambda_"
+    assert [found[key] for key in keys] == [1_000_000, "vdn", 0.9, 0.5]
+
+
 def test_the_objective_follows_the_length_and_the_keys_that_are_set():
     assert [chosen(Guess, steps)["objective"] for steps in (20_000, 10**6)] == ["dqn", "qlambda"]
     assert chosen(Guess, 10**6, replay_ratio=2)["objective"] == "dqn"
