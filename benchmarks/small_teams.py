@@ -16,6 +16,11 @@ import lsc_rllib
 WORLDS, FRAGMENT, MINIBATCHES, AGENTS, INPUTS, ACTIONS = 256, 16, 16, 3, 21, 5
 ROUND = WORLDS * FRAGMENT
 SETTINGS = {64: (1, 0.74), 256: (4, 0.68)}  # By units: epochs, and JaxMARL ÷ the stand-in.
+CORES = {
+    "Two threads": {},
+    "A learner and a worker": {"workers": 1},
+    "Two learners": {"learners": 2},
+}
 
 
 def jaxmarl(units, seconds=3):
@@ -37,7 +42,7 @@ def jaxmarl(units, seconds=3):
     return share * ROUND * (len(marks) - 2) / (marks[-1] - marks[1])
 
 
-def config_for(units, learners):
+def config_for(units, learners=1, workers=0):
     return {
         "env": "spread",
         "method": "idqn",
@@ -48,6 +53,7 @@ def config_for(units, learners):
         "dueling": False,
         "muon": False,
         "num_learners": learners,
+        "num_env_runners": workers,
         "num_envs_per_env_runner": WORLDS // learners,
         "rollout_fragment_length": FRAGMENT,
         "train_batch_size": ROUND,
@@ -72,17 +78,16 @@ def ours(config, steps, seed, episodes=500):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, nargs="+", choices=SETTINGS, default=SETTINGS)
-    parser.add_argument("--learners", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     args = parser.parse_args()
-    print("| Units | Learners | Steps/s | JaxMARL | Ratio | Return |", "|---" * 6 + "|", sep="\n")
+    print("| Units | Cores | Steps/s | JaxMARL | Ratio | Return |", "|---" * 6 + "|", sep="\n")
     for units in args.units:
-        for learners in args.learners:
-            config, steps = config_for(units, learners), 1_000_000 // SETTINGS[units][0]
+        for name, cores in CORES.items():
+            config, steps = config_for(units, **cores), 1_000_000 // SETTINGS[units][0]
             runs = [(jaxmarl(units), *ours(config, steps, seed)) for seed in args.seeds]
             peer, rate, score = map(median, zip(*runs, strict=True))
             cells = f"{rate:,.0f} | {peer:,.0f} | {rate / peer:.2f} | {score:.1f}"
-            print(f"| {units} | {learners} | {cells} |", flush=True)
+            print(f"| {units} | {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
